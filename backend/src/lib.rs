@@ -1,0 +1,1 @@
+//! Differentiable tensor expressions on a Luminal graph, compiled to static plans.

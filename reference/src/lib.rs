@@ -1,0 +1,1 @@
+//! Exact matrix Lie numerics and pull-back geometry on nalgebra.

@@ -1,0 +1,1 @@
+//! A variational autoencoder whose latents act through a learned matrix Lie group.
