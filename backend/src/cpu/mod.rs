@@ -1,0 +1,77 @@
+//! The CPU executor: stages run tile by tile on all cores, through vector kernels chosen at run time.
+
+mod gemm;
+mod isa;
+mod kernels;
+mod math;
+mod memory;
+mod stage;
+mod walk;
+
+pub use isa::Isa;
+
+use crate::session::Executor;
+use crate::{Error, Plan};
+use memory::{Block, Memory};
+use stage::LoadedStage;
+
+pub(crate) struct Cpu {
+    isa: Isa,
+    memory: Memory,
+    programs: Vec<Vec<LoadedStage>>,
+}
+
+impl Cpu {
+    pub fn new(isa: Isa) -> Self {
+        Self {
+            isa,
+            memory: Memory::default(),
+            programs: Vec::new(),
+        }
+    }
+}
+
+impl Executor for Cpu {
+    fn allocate(&mut self, bytes: usize) -> Result<usize, Error> {
+        self.memory.buffers.push(Block::new(bytes)?);
+        Ok(self.memory.buffers.len() - 1)
+    }
+
+    fn upload(&mut self, buffer: usize, bytes: &[u8]) -> Result<(), Error> {
+        self.memory.buffers[buffer].write(bytes);
+        Ok(())
+    }
+
+    fn download(&self, buffer: usize, bytes: &mut [u8]) -> Result<(), Error> {
+        self.memory.buffers[buffer].read(bytes);
+        Ok(())
+    }
+
+    fn load(&mut self, plan: &Plan, variables: &[usize]) -> Result<usize, Error> {
+        let mut constants = Vec::new();
+        for constant in &plan.constants {
+            let buffer = self.allocate(size_of_val(&**constant))?;
+            self.upload(buffer, bytemuck::cast_slice(constant))?;
+            constants.push(buffer);
+        }
+        let load = |stage| LoadedStage::new(stage, variables, &constants, self.isa);
+        let stages: Vec<_> = plan.stages.iter().map(load).collect();
+        self.memory.arena.reserve(plan.arena_bytes)?;
+        self.memory.workspace.reserve(
+            stages
+                .iter()
+                .map(LoadedStage::workspace_bytes)
+                .max()
+                .unwrap_or(0),
+        )?;
+        self.programs.push(stages);
+        Ok(self.programs.len() - 1)
+    }
+
+    fn run(&mut self, program: usize) -> Result<(), Error> {
+        let (stages, memory) = (&self.programs[program], &mut self.memory);
+        // Entering the pool once spares every stage the hand-over from an outside thread.
+        rayon::scope(|_| stages.iter().for_each(|stage| stage.run(memory)));
+        Ok(())
+    }
+}

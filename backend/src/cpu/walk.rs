@@ -1,0 +1,90 @@
+//! Reads a strided view in row-major order.
+
+use crate::array::volume;
+
+/// A view's axes as (size, stride), with neighbours merged wherever they step as one axis would.
+#[derive(Clone, Debug)]
+pub(super) struct Walk(Vec<(usize, usize)>);
+
+impl Walk {
+    pub fn new(shape: &[usize], strides: &[usize]) -> Self {
+        let mut axes: Vec<(usize, usize)> = Vec::new();
+        for (&size, &stride) in shape.iter().zip(strides).filter(|(size, _)| **size > 1) {
+            match axes.last_mut() {
+                Some(outer) if outer.1 == size * stride => *outer = (outer.0 * size, stride),
+                _ => axes.push((size, stride)),
+            }
+        }
+        if axes.is_empty() {
+            axes.push((1, 1));
+        }
+        Self(axes)
+    }
+
+    /// A walk of the view with its axes in the given order.
+    pub fn permuted(shape: &[usize], strides: &[usize], order: [usize; 4]) -> Self {
+        Self::new(
+            &order.map(|axis| shape[axis]),
+            &order.map(|axis| strides[axis]),
+        )
+    }
+
+    pub fn is_dense(&self) -> bool {
+        matches!(self.0[..], [(_, 1)])
+    }
+
+    /// The number of elements after which the view repeats, if it does.
+    pub fn period(&self) -> Option<usize> {
+        let inner: Vec<_> = self.0[1..].iter().map(|axis| axis.0).collect();
+        (self.0[0].1 == 0).then(|| volume(&inner))
+    }
+
+    /// Fills `out` with the view's elements from number `start` on.
+    #[inline(always)]
+    pub fn gather<T: Copy>(
+        &self,
+        source: &[T],
+        start: usize,
+        out: &mut [f32],
+        convert: impl Fn(T) -> f32,
+    ) {
+        let (&(run, step), outer) = self.0.split_last().expect("a walk has an axis");
+        let (mut index, mut offset, mut rest) = ([0; 6], 0, start / run);
+        for (axis, &(size, stride)) in outer.iter().enumerate().rev() {
+            (index[axis], rest) = (rest % size, rest / size);
+            offset += index[axis] * stride;
+        }
+        let (mut skip, mut out) = (start % run, out);
+        while !out.is_empty() {
+            let piece;
+            (piece, out) = out.split_at_mut(out.len().min(run - skip));
+            let from = &source[offset + skip * step..][..(piece.len() - 1) * step + 1];
+            match step {
+                0 => piece.fill(convert(from[0])),
+                1 => piece
+                    .iter_mut()
+                    .zip(from)
+                    .for_each(|(to, &x)| *to = convert(x)),
+                _ => piece
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(k, to)| *to = convert(from[k * step])),
+            }
+            skip = 0;
+            for (axis, &(size, stride)) in outer.iter().enumerate().rev() {
+                index[axis] += 1;
+                offset += stride;
+                if index[axis] < size {
+                    break;
+                }
+                index[axis] = 0;
+                offset -= size * stride;
+            }
+        }
+    }
+
+    /// Copies the whole view to `out`.
+    pub fn copy(&self, source: &[f32], out: &mut [f32]) {
+        self.gather(source, 0, out, |x| x);
+    }
+}

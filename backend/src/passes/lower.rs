@@ -1,0 +1,136 @@
+//! From a graph to a plan: layout, then scheduling, then a place in memory for every value.
+
+use super::buffers::{Need, pack};
+use super::layout::{Buffer, Task, Tasks, View, lay_out};
+use super::schedule::{Group, division, schedule};
+use crate::plan::{Operand, Place, Stage, Step};
+use crate::{Graph, Plan};
+
+pub(crate) fn lower(graph: &Graph) -> Plan {
+    let Tasks {
+        variables,
+        constants,
+        tasks,
+    } = lay_out(graph);
+    let groups = schedule(&tasks);
+    let memory = Memory::plan(&tasks, &groups);
+    let stages = groups
+        .iter()
+        .zip(&memory.tile_bytes)
+        .map(|(group, &tile_bytes)| Stage {
+            rows: group.rows,
+            tile: group.tile,
+            tile_bytes,
+            steps: group
+                .tasks
+                .iter()
+                .map(|&index| memory.step(&tasks[index]))
+                .collect(),
+        });
+    Plan {
+        variables,
+        constants,
+        stages: stages.collect(),
+        arena_bytes: memory.arena_bytes,
+    }
+}
+
+struct Memory {
+    /// The place of each task's result.
+    places: Vec<Place>,
+    /// The size of a tile's memory in each stage.
+    tile_bytes: Vec<usize>,
+    arena_bytes: usize,
+}
+
+impl Memory {
+    fn plan(tasks: &[Task], groups: &[Group]) -> Self {
+        // For each result, the stage and the step within it that last uses it.
+        let mut last_use = vec![(0, 0); tasks.len()];
+        for (stage, group) in groups.iter().enumerate() {
+            for (step, &index) in group.tasks.iter().enumerate() {
+                for view in tasks[index].inputs.iter().chain([&tasks[index].output]) {
+                    if let Buffer::Result(result) = view.buffer {
+                        last_use[result] = (stage, step);
+                    }
+                }
+            }
+        }
+        let mut places = vec![Place::Arena(0); tasks.len()];
+        let mut assign = |results: Vec<(usize, Need)>, place: fn(usize) -> Place| {
+            let (indices, needs): (Vec<_>, Vec<_>) = results.into_iter().unzip();
+            let (offsets, bytes) = pack(&needs);
+            indices
+                .into_iter()
+                .zip(offsets)
+                .for_each(|(index, offset)| places[index] = place(offset));
+            bytes
+        };
+        let (mut lasting, mut tile_bytes) = (Vec::new(), Vec::new());
+        for (stage, group) in groups.iter().enumerate() {
+            let mut passing = Vec::new();
+            for (step, &index) in group.tasks.iter().enumerate() {
+                let output = &tasks[index].output;
+                let bytes = output.len() * output.dtype.bytes();
+                match last_use[index] {
+                    _ if output.buffer != Buffer::Result(index) => {}
+                    (last_stage, last_step) if last_stage == stage && last_step > step => {
+                        passing.push((
+                            index,
+                            Need {
+                                bytes: bytes / group.rows * group.tile,
+                                alive: step..=last_step,
+                            },
+                        ));
+                    }
+                    (last_stage, _) => lasting.push((
+                        index,
+                        Need {
+                            bytes,
+                            alive: stage..=last_stage,
+                        },
+                    )),
+                }
+            }
+            tile_bytes.push(assign(passing, Place::Tile));
+        }
+        let arena_bytes = assign(lasting, Place::Arena);
+        Self {
+            places,
+            tile_bytes,
+            arena_bytes,
+        }
+    }
+
+    fn step(&self, task: &Task) -> Step {
+        let (inputs, output) = division(task)
+            .map_or((vec![false; task.inputs.len()], false), |d| {
+                (d.inputs, d.output)
+            });
+        Step {
+            kernel: task.kernel.clone(),
+            inputs: task
+                .inputs
+                .iter()
+                .zip(inputs)
+                .map(|(view, by_rows)| self.operand(view, by_rows))
+                .collect(),
+            output: self.operand(&task.output, output),
+        }
+    }
+
+    fn operand(&self, view: &View, by_rows: bool) -> Operand {
+        let place = match view.buffer {
+            Buffer::Variable(index) => Place::Variable(index),
+            Buffer::Constant(index) => Place::Constant(index),
+            Buffer::Result(index) => self.places[index],
+        };
+        Operand {
+            place,
+            dtype: view.dtype,
+            shape: view.shape.clone(),
+            strides: view.strides.clone(),
+            by_rows,
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Groups kernels into stages: the second level of fusion, which keeps a few samples in the cache
+//! through a stack of convolutions or a chain of small matrix products.
+
+use super::layout::{Buffer, Task, View};
+use crate::op::Reduction;
+use crate::plan::Kernel;
+
+/// A task on fewer elements than this is not worth dividing, unless it can join a stage.
+const SMALL: usize = 4096;
+/// A tile has at least this many rows, so that the smallest convolutions still fill a register tile.
+const MIN_TILE: usize = 4;
+/// A stage has at least this many tiles where it has the rows, so that small batches use several cores.
+const MIN_TILES: usize = 8;
+
+/// The tasks of one stage, by index, in order.
+pub(super) struct Group {
+    pub rows: usize,
+    pub tile: usize,
+    pub tasks: Vec<usize>,
+}
+
+/// How a task divides along the first axis of its operands.
+pub(super) struct Division {
+    pub rows: usize,
+    /// For each input, whether a row needs only its own row of it.
+    pub inputs: Vec<bool>,
+    /// Whether each row has its own row of the output; otherwise their results add up.
+    pub output: bool,
+}
+
+/// `None` for a task that must see all its operands at once.
+pub(super) fn division(task: &Task) -> Option<Division> {
+    let rank = task.output.shape.len();
+    let (inputs, output) = match &task.kernel {
+        Kernel::Map(_) if rank > 0 => (
+            task.inputs
+                .iter()
+                .map(|view| view.strides[0] != 0)
+                .collect(),
+            true,
+        ),
+        Kernel::Reduce(_, axes) if axes.start > 0 => (vec![true], true),
+        Kernel::Reduce(Reduction::Sum, _) if task.output.len() <= SMALL => (vec![true], false),
+        Kernel::Take(at) | Kernel::Spread(at) if at.axis > 0 => (vec![true], true),
+        Kernel::Matmul if rank == 3 => (vec![true, true], true),
+        Kernel::Conv | Kernel::ConvTranspose => (vec![true, false], true),
+        Kernel::ConvWeights => (vec![true, true], false),
+        _ => return None,
+    };
+    let rows = if output {
+        task.output.shape[0]
+    } else {
+        task.inputs[0].shape[0]
+    };
+    Some(Division {
+        rows,
+        inputs,
+        output,
+    })
+}
+
+pub(super) fn schedule(tasks: &[Task]) -> Vec<Group> {
+    let divisions: Vec<_> = tasks.iter().map(division).collect();
+    let dependencies: Vec<_> = (0..tasks.len())
+        .map(|index| dependencies(tasks, &divisions, index))
+        .collect();
+    let mut stage_of: Vec<Option<usize>> = vec![None; tasks.len()];
+    let mut groups = Vec::new();
+    let mut waiting: Vec<_> = (0..tasks.len()).collect();
+
+    // Places a task in a stage if all that it needs is in earlier ones or, row by row, in this one.
+    let mut place = |index: usize, stage: usize| {
+        let met = |&(other, by_rows): &(usize, bool)| {
+            stage_of[other].is_some_and(|s| s < stage || by_rows)
+        };
+        let ready = dependencies[index].iter().all(met);
+        stage_of[index] = ready.then_some(stage);
+        ready
+    };
+    loop {
+        // First all that has no use for a stage, so that nothing in the next one is kept out by it.
+        waiting.retain(|&index| {
+            let alone = divisions[index].is_none() || elements(&tasks[index]) < SMALL;
+            let placed = alone && place(index, groups.len());
+            if placed {
+                let rows = divisions[index]
+                    .as_ref()
+                    .map_or(1, |division| division.rows);
+                groups.push(Group {
+                    rows,
+                    tile: rows,
+                    tasks: vec![index],
+                });
+            }
+            !placed
+        });
+        let Some(&first) = waiting.first() else {
+            return groups;
+        };
+        let rows_of = |index: usize| divisions[index].as_ref().map(|division| division.rows);
+        let rows = rows_of(first).expect("the first waiting task is ready, and did not run alone");
+        let joins =
+            |index: &mut usize| rows_of(*index) == Some(rows) && place(*index, groups.len());
+        let members: Vec<_> = waiting.extract_if(.., joins).collect();
+        let widest = members
+            .iter()
+            .map(|&index| elements(&tasks[index]))
+            .max()
+            .unwrap_or(rows)
+            / rows;
+        let tile = SMALL
+            .div_ceil(widest)
+            .max(MIN_TILE)
+            .min(rows.div_ceil(MIN_TILES));
+        groups.push(Group {
+            rows,
+            tile,
+            tasks: members,
+        });
+    }
+}
+
+fn elements(task: &Task) -> usize {
+    task.inputs
+        .iter()
+        .map(View::len)
+        .fold(task.output.len(), usize::max)
+}
+
+/// The tasks that must come before one, each with whether it is enough that the same rows have.
+fn dependencies(
+    tasks: &[Task],
+    divisions: &[Option<Division>],
+    index: usize,
+) -> Vec<(usize, bool)> {
+    // Whether row r of a reader's input lies within row r of a writer's output.
+    let aligned = |reader: usize, slot: usize, writer: usize| match (
+        &divisions[reader],
+        &divisions[writer],
+    ) {
+        (Some(read), Some(written)) => {
+            let same_rows =
+                || tasks[reader].inputs[slot].strides[0] == tasks[writer].output.strides[0];
+            read.inputs[slot] && written.output && read.rows == written.rows && same_rows()
+        }
+        _ => false,
+    };
+    let mut before = Vec::new();
+    for (slot, input) in tasks[index].inputs.iter().enumerate() {
+        if let Buffer::Result(writer) = input.buffer {
+            before.push((writer, aligned(index, slot, writer)));
+        }
+    }
+    if let variable @ Buffer::Variable(_) = tasks[index].output.buffer {
+        for (reader, task) in tasks.iter().enumerate() {
+            let slots = (0..task.inputs.len()).filter(|&slot| task.inputs[slot].buffer == variable);
+            before.extend(slots.map(|slot| (reader, aligned(reader, slot, index))));
+        }
+    }
+    before
+}
