@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use nalgebra::{DMatrix, DVector};
+
 use super::layers::{ImageDecoder, ImageEncoder, Layer, Parameters, Perceptron, invalid};
 use super::operators::{expm, matmul};
-use super::scalar::{Scalar, sigmoid};
+use super::scalar::{Dual, Scalar, sigmoid};
 use super::tensor::{Tensor, reshape};
-use crate::Error;
+use crate::square::same_shape;
+use crate::{Decoder, Error};
 
 /// What the parameters' shapes do not say about a model.
 #[derive(Clone, Debug, PartialEq)]
@@ -186,5 +189,28 @@ impl<T: Scalar> Vae<T> {
     pub(super) fn mat(&self, vectors: &Tensor<T>) -> Tensor<T> {
         let ([batch, length], n) = (vectors.lengths(), self.generators.shape[1]);
         reshape(vectors, &[batch, n, length / n])
+    }
+}
+
+/// The image is x̂ after the sigmoid, in the order channel, row, column.
+impl Decoder for Vae<f64> {
+    fn decode(&self, state: &DMatrix<f64>) -> Result<DVector<f64>, Error> {
+        Ok(self.decode_state(&self.batch_of_one(state)?).data.into())
+    }
+
+    fn jvp(&self, state: &DMatrix<f64>, direction: &DMatrix<f64>) -> Result<DVector<f64>, Error> {
+        let moving = self
+            .batch_of_one(state)?
+            .zip(&self.batch_of_one(direction)?, Dual::new);
+        let logits = self.decoder.logits(&moving);
+        Ok(logits.map(|logit| sigmoid(logit).derivative).data.into())
+    }
+}
+
+impl Vae<f64> {
+    fn batch_of_one(&self, state: &DMatrix<f64>) -> Result<Tensor<f64>, Error> {
+        same_shape(self.state_shape(), state.shape())?;
+        let shape = [1, state.nrows(), state.ncols()];
+        Ok(Tensor::from_fn(&shape, |i| state[(i[1], i[2])]))
     }
 }

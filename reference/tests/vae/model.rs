@@ -1,7 +1,8 @@
 //! What the PyTorch values do not reach: odd sizes, several variables, zero norms, bad parameters.
 
-use lievae_reference::Error;
+use lievae_reference::nalgebra::DMatrix;
 use lievae_reference::vae::{Dual, Hinge, Scalar, Step, Tensor, Vae};
+use lievae_reference::{Decoder, Error, decoded_order_swap, group_element, latent_metric};
 
 use crate::assert_close;
 use crate::networks::{Network, Parameters, draw, with_direction};
@@ -126,4 +127,42 @@ fn a_missing_misshapen_or_unknown_parameter_is_named() {
     let mut parameters = network.parameters();
     parameters.remove("predictor.out.bias");
     assert_eq!(blamed(parameters), "predictor.out.bias");
+}
+
+/// The tiny model's generators, and a state for them.
+fn generators_and_state(parameters: &Parameters<f64>) -> (Vec<DMatrix<f64>>, DMatrix<f64>) {
+    let each = parameters["generators"].data.chunks(9);
+    let generators = each.map(|entries| DMatrix::from_row_slice(3, 3, entries));
+    (
+        generators.collect(),
+        DMatrix::from_row_slice(3, 2, &draw("state", &[6]).data),
+    )
+}
+
+#[test]
+fn the_geometry_of_the_decoder_gives_the_models_own_order_swap() {
+    let network = Network::tiny();
+    let (a, state) = generators_and_state(&network.parameters());
+    let vae = Vae::new(network.settings.clone(), network.parameters()).unwrap();
+    let t = Tensor::new(&[1, 3], vec![0.7, -1.1, 0.4]);
+    let (_, delta) = vae.pair_diagnostics(&t, &draw("state", &[1, 3, 2]), 1);
+    let found = decoded_order_swap(&vae, &(&a[0] * 0.7), &(&a[2] * 0.4), &state).unwrap();
+    assert_close(found, delta[1], 1e-13);
+    assert!(matches!(
+        Decoder::decode(&vae, &a[0]),
+        Err(Error::Shape { .. })
+    ));
+}
+
+#[test]
+fn the_latent_metric_is_the_squared_speed_of_the_models_image() {
+    let network = Network::tiny();
+    let (a, e_s) = generators_and_state(&network.parameters());
+    let vae = Vae::new(network.settings.clone(), network.parameters()).unwrap();
+    let image =
+        |t| Decoder::decode(&vae, &(group_element(&a, &[0.7, t, 0.4]).unwrap() * &e_s)).unwrap();
+    let h = 1e-6;
+    let velocity = (image(-1.1 + h) - image(-1.1 - h)) / (2.0 * h);
+    let metric = latent_metric(&vae, &a, &[0.7, -1.1, 0.4], &e_s).unwrap();
+    assert_close(metric[(1, 1)], velocity.norm_squared(), 1e-8);
 }

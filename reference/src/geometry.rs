@@ -1,0 +1,240 @@
+//! What a decoder makes of the group's action: the pull-back metric, and the uncertainty it implies.
+//!
+//! A state s′ = G(t) e_s is an n×columns matrix, and `vec` lists a matrix row by row.
+
+use nalgebra::allocator::Allocator;
+use nalgebra::{DMatrix, DVector, DefaultAllocator, Dim, Matrix, OMatrix, Storage};
+
+use crate::exponential::exp;
+use crate::real::euclidean_norm;
+use crate::square::{Algebra, Square, all_finite, argument, norm_in_range, same_shape};
+use crate::{Error, Real, expm, expm_frechet, order_swap};
+
+/// A differentiable map from states to images, each image a vector of one fixed length.
+///
+/// ```
+/// use lievae_reference::nalgebra::{DMatrix, DVector, dmatrix};
+/// use lievae_reference::{Decoder, Error, latent_metric, pair_uncertainty};
+///
+/// /// Shows the state as it is.
+/// struct Plain;
+///
+/// impl Decoder for Plain {
+///     fn decode(&self, state: &DMatrix<f64>) -> Result<DVector<f64>, Error> {
+///         Ok(DVector::from_column_slice(state.as_slice()))
+///     }
+///
+///     fn jvp(&self, _: &DMatrix<f64>, direction: &DMatrix<f64>) -> Result<DVector<f64>, Error> {
+///         self.decode(direction)
+///     }
+/// }
+///
+/// // At the point (1, 0), the first generator stretches at speed 3 and the second turns at speed 1.
+/// let generators = [dmatrix![3.0, 0.0; 0.0, 0.0], dmatrix![0.0, -1.0; 1.0, 0.0]];
+/// let metric = latent_metric(&Plain, &generators, &[0.0, 0.0], &dmatrix![1.0; 0.0])?;
+/// assert_eq!(pair_uncertainty(&metric, 0, 1)?, 3.0);
+/// # Ok::<(), Error>(())
+/// ```
+pub trait Decoder<T: Real = f64> {
+    /// The image x̂ of a state.
+    ///
+    /// # Errors
+    /// The decoder's own, such as [`Error::Shape`] for a state that it cannot take.
+    fn decode(&self, state: &DMatrix<T>) -> Result<DVector<T>, Error>;
+
+    /// The Jacobian-vector product: d/dh x̂(state + h·direction) at h = 0.
+    ///
+    /// # Errors
+    /// As for [`decode`](Self::decode).
+    fn jvp(&self, state: &DMatrix<T>, direction: &DMatrix<T>) -> Result<DVector<T>, Error>;
+}
+
+/// The group element G(t) = exp(Σ t_j A_j).
+///
+/// # Errors
+/// [`Error::Generator`] if there is no generator; [`Error::Shape`] unless all are square and of one
+/// size, with one coordinate each; [`Error::NotFinite`]; [`Error::Overflow`].
+pub fn group_element<T: Real, D: Dim>(
+    generators: &[Matrix<T, D, D, impl Storage<T, D, D>>],
+    t: &[T],
+) -> Result<OMatrix<T, D, D>, Error>
+where
+    DefaultAllocator: Allocator<D, D>,
+{
+    exp(algebra_element(generators, t)?)
+}
+
+/// The Jacobian Z of vec(G(t) e_s) by t, which has n·columns rows and a column for each generator.
+///
+/// Column j is vec(L(Σ t_k A_k, A_j) e_s), where L is the derivative of [`expm_frechet`].
+///
+/// # Errors
+/// As for [`group_element`], and [`Error::Shape`] unless `e_s` has n rows.
+pub fn state_jacobian_by_t<T: Real>(
+    generators: &[DMatrix<T>],
+    t: &[T],
+    e_s: &DMatrix<T>,
+) -> Result<DMatrix<T>, Error> {
+    let derivatives = state_derivatives(generators, t, e_s)?;
+    let entry = |k, j: usize| derivatives[j][(k / e_s.ncols(), k % e_s.ncols())];
+    Ok(DMatrix::from_fn(e_s.len(), t.len(), entry))
+}
+
+/// The pull-back metric M = JᵀJ, where J is the Jacobian of the image by vec(state).
+///
+/// It costs one [`Decoder::jvp`] for each entry of the state. Where only ZᵀMZ is wanted,
+/// [`latent_metric`] costs one for each generator.
+///
+/// # Errors
+/// The decoder's; [`Error::NotFinite`] for the state or an image; [`Error::Shape`] if the images'
+/// lengths differ; [`Error::Overflow`].
+pub fn pullback_metric<T: Real>(
+    decoder: &(impl Decoder<T> + ?Sized),
+    state: &DMatrix<T>,
+) -> Result<DMatrix<T>, Error> {
+    all_finite(state.as_slice(), Error::NotFinite)?;
+    let (n, columns) = state.shape();
+    let unit = |k| {
+        DMatrix::from_fn(n, columns, |i, j| {
+            T::nearest(f64::from(i * columns + j == k))
+        })
+    };
+    metric_along(decoder, state, (0..state.len()).map(unit))
+}
+
+/// The d×d metric ZᵀMZ on the coordinates t: the inner products of the images ∂x̂/∂t_j.
+///
+/// Z is [`state_jacobian_by_t`], and M is [`pullback_metric`] at G(t) e_s, though M is never formed.
+///
+/// # Errors
+/// Those of both.
+pub fn latent_metric<T: Real>(
+    decoder: &(impl Decoder<T> + ?Sized),
+    generators: &[DMatrix<T>],
+    t: &[T],
+    e_s: &DMatrix<T>,
+) -> Result<DMatrix<T>, Error> {
+    let state = act(&group_element(generators, t)?, e_s)?;
+    metric_along(decoder, &state, state_derivatives(generators, t, e_s)?)
+}
+
+/// U_ij = √λ_max of rows and columns i and j of a [`latent_metric`] (Dehdarirad et al., Eq 3 and
+/// Theorem 1): the fastest that the image changes under a unit velocity in (t_i, t_j).
+///
+/// # Errors
+/// [`Error::Shape`] unless the metric is square; [`Error::Generator`] unless it has rows i and j;
+/// [`Error::NotFinite`]; [`Error::Overflow`].
+pub fn pair_uncertainty<T: Real>(
+    latent_metric: &DMatrix<T>,
+    i: usize,
+    j: usize,
+) -> Result<T, Error> {
+    let (index, count) = (i.max(j), latent_metric.nrows());
+    same_shape((count, count), latent_metric.shape())?;
+    if index >= count {
+        return Err(Error::Generator { index, count });
+    }
+    let block = [(i, i), (i, j), (j, j)].map(|at| latent_metric[at]);
+    all_finite(&block, Error::NotFinite)?;
+    let [a, b, c]: [f64; 3] = block.map(Into::into);
+    let largest_eigenvalue = a.midpoint(c) + a.midpoint(-c).hypot(b);
+    norm_in_range(largest_eigenvalue.max(0.0).sqrt())
+}
+
+/// The decoded order swap Δ = ‖x̂(exp(X) exp(Y) s) − x̂(exp(Y) exp(X) s)‖₂ (Dehdarirad et al., Eq 2).
+///
+/// For the pair i, j, X is t_i A_i, Y is t_j A_j, and the state s is Ĝ e_s.
+///
+/// The step between the two states comes from [`order_swap`]. Where it is below √ε of the state, the
+/// two images would cancel, and the decoder's derivative at the midpoint stands in for their
+/// difference. So at least about half of Δ's digits are right, however small it is.
+///
+/// # Errors
+/// Those of [`order_swap`] and of the decoder; [`Error::Shape`] unless the state has n rows and the
+/// images have one length; [`Error::NotFinite`] for the state or an image.
+pub fn decoded_order_swap<T: Real>(
+    decoder: &(impl Decoder<T> + ?Sized),
+    x: &DMatrix<T>,
+    y: &DMatrix<T>,
+    state: &DMatrix<T>,
+) -> Result<T, Error> {
+    let step = act(&order_swap(x, y)?, state)?;
+    let start = act(&expm(y)?, &act(&expm(x)?, state)?)?;
+    let [length, scale] = [&step, &start].map(|m| euclidean_norm(m.as_slice()));
+    let change = if length < T::default_epsilon().sqrt().into() * scale {
+        let midpoint = &start + &step * T::nearest(0.5);
+        images([decoder.jvp(&midpoint, &step)])?.remove(0)
+    } else {
+        let ends = images([decoder.decode(&(&start + step)), decoder.decode(&start)])?;
+        &ends[0] - &ends[1]
+    };
+    norm_in_range(euclidean_norm(change.as_slice()))
+}
+
+/// Σ t_j A_j.
+fn algebra_element<T: Real, D: Dim>(
+    generators: &[Matrix<T, D, D, impl Storage<T, D, D>>],
+    t: &[T],
+) -> Result<OMatrix<T, D, D>, Error>
+where
+    DefaultAllocator: Allocator<D, D>,
+{
+    let first = generators
+        .first()
+        .ok_or(Error::Generator { index: 0, count: 0 })?;
+    same_shape((generators.len(), 1), (t.len(), 1))?;
+    all_finite(t, Error::NotFinite)?;
+    let mut sum = first.clone_owned().zero_like();
+    for (generator, &t) in generators.iter().zip(t) {
+        sum.add_scaled(t.into(), &argument(generator, first.nrows())?);
+    }
+    sum.in_range()
+}
+
+/// ∂(G(t) e_s)/∂t_j for each j.
+fn state_derivatives<T: Real>(
+    generators: &[DMatrix<T>],
+    t: &[T],
+    e_s: &DMatrix<T>,
+) -> Result<Vec<DMatrix<T>>, Error> {
+    let a = algebra_element(generators, t)?;
+    let derivative = |generator| act(&expm_frechet(&a, generator)?.1, e_s);
+    generators.iter().map(derivative).collect()
+}
+
+/// G s, for a finite square G.
+fn act<T: Real>(g: &DMatrix<T>, state: &DMatrix<T>) -> Result<DMatrix<T>, Error> {
+    same_shape((g.ncols(), state.ncols()), state.shape())?;
+    all_finite(state.as_slice(), Error::NotFinite)?;
+    let moved = g * state;
+    all_finite(moved.as_slice(), Error::Overflow).map(|()| moved)
+}
+
+/// The inner products of the decoder's derivatives along some directions.
+fn metric_along<T: Real>(
+    decoder: &(impl Decoder<T> + ?Sized),
+    state: &DMatrix<T>,
+    directions: impl IntoIterator<Item = DMatrix<T>>,
+) -> Result<DMatrix<T>, Error> {
+    let columns = images(
+        directions
+            .into_iter()
+            .map(|direction| decoder.jvp(state, &direction)),
+    )?;
+    DMatrix::from_fn(columns.len(), columns.len(), |i, j| {
+        columns[i].dot(&columns[j])
+    })
+    .in_range()
+}
+
+/// A decoder's outputs, which must be finite and of one length.
+fn images<T: Real>(
+    outputs: impl IntoIterator<Item = Result<DVector<T>, Error>>,
+) -> Result<Vec<DVector<T>>, Error> {
+    let images = outputs.into_iter().collect::<Result<Vec<_>, _>>()?;
+    for image in &images {
+        same_shape(images[0].shape(), image.shape())?;
+        all_finite(image.as_slice(), Error::NotFinite)?;
+    }
+    Ok(images)
+}

@@ -1,0 +1,82 @@
+//! The two floating-point types, and their exponents.
+
+use faer::{Accum, MatMut, MatRef, Par};
+
+/// `f32` or `f64`. The trait is sealed.
+pub trait Real: nalgebra::RealField + Copy + Format {}
+
+/// What the algorithms need to know of a floating-point format.
+pub trait Format: Into<f64> {
+    /// The bits of the significand.
+    const PRECISION: i32;
+    /// The largest k for which 2ᵏ and 2⁻ᵏ are both normal numbers.
+    const RANGE: i32;
+
+    /// The nearest number of this format.
+    fn nearest(x: f64) -> Self;
+
+    /// Sets `out` to a·b, or adds a·b to it, for column-major n×n matrices.
+    ///
+    /// Being concrete, it has faer's kernels compiled once here and not in each caller's crate.
+    fn gemm(n: usize, out: &mut [Self], mode: Accum, a: &[Self], b: &[Self]);
+}
+
+macro_rules! real {
+    ($float:ty) => {
+        impl Real for $float {}
+
+        impl Format for $float {
+            const PRECISION: i32 = <$float>::MANTISSA_DIGITS as i32;
+            const RANGE: i32 = 1 - <$float>::MIN_EXP;
+
+            #[inline]
+            fn nearest(x: f64) -> Self {
+                x as Self
+            }
+
+            fn gemm(n: usize, out: &mut [Self], mode: Accum, a: &[Self], b: &[Self]) {
+                let out = MatMut::from_column_major_slice_mut(out, n, n);
+                let [a, b] = [a, b].map(|x| MatRef::from_column_major_slice(x, n, n));
+                faer::linalg::matmul::matmul(out, mode, a, b, 1.0, Par::Seq);
+            }
+        }
+    };
+}
+
+real!(f32);
+real!(f64);
+
+const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
+const BIAS: i32 = f64::MAX_EXP - 1;
+
+/// 2ᵏ, for |k| ≤ 1022.
+pub(crate) fn power_of_two(k: i32) -> f64 {
+    f64::from_bits(((k + BIAS) as u64) << FRACTION_BITS)
+}
+
+/// The least e ≥ −1022 with |x| < 2ᵉ, for finite x.
+pub(crate) fn exponent(x: f64) -> i32 {
+    (x.abs().to_bits() >> FRACTION_BITS) as i32 - BIAS + 1
+}
+
+/// Multiplies each number by 2ᵏ, which is exact unless it leaves the normal range. 2ᵏ itself may.
+pub(crate) fn scale_by_power_of_two<T: Real>(xs: &mut [T], mut k: i32) {
+    while k != 0 {
+        let step = k.clamp(-T::RANGE, T::RANGE);
+        let factor = T::nearest(power_of_two(step));
+        xs.iter_mut().for_each(|x| *x *= factor);
+        k -= step;
+    }
+}
+
+/// The largest |x|, or 0 if there are none.
+pub(crate) fn largest<T: Real>(xs: &[T]) -> f64 {
+    xs.iter().map(|&x| x.abs().into()).fold(0.0, f64::max)
+}
+
+/// √(Σ x²), without overflow or underflow in the squares.
+pub(crate) fn euclidean_norm<T: Real>(xs: &[T]) -> f64 {
+    let unit = power_of_two(exponent(largest(xs)).min(f64::RANGE));
+    let scaled = xs.iter().map(|&x| x.into() / unit);
+    scaled.fold(0.0, |sum, x: f64| sum + x * x).sqrt() * unit
+}

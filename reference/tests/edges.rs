@@ -1,0 +1,187 @@
+//! Bad input, the ends of the number range, and the smallest sizes.
+
+use lievae_reference::nalgebra::{DMatrix, DVector, Matrix2, dmatrix};
+use lievae_reference::*;
+
+type Matrix<T = f64> = DMatrix<T>;
+
+/// Every Lie function on one pair. The first two take only `y`.
+fn all<T: Real>(x: &Matrix<T>, y: &Matrix<T>) -> [Result<Matrix<T>, Error>; 7] {
+    [
+        expm(y),
+        expm1(y),
+        expm_frechet(x, y).map(|(_, derivative)| derivative),
+        commutator(x, y),
+        bch(x, y, 5),
+        order_swap(x, y),
+        bch_deviation(x, y).map(|deviation| dmatrix![deviation]),
+    ]
+}
+
+#[test]
+fn nan_and_infinities_are_refused_in_either_argument() {
+    for bad in [f64::NAN, f64::INFINITY, f64::NEG_INFINITY] {
+        let (good, bad) = (Matrix::identity(2, 2), dmatrix![0.0, 0.0; bad, 0.0]);
+        for result in all(&good, &bad).iter().chain(&all(&bad, &good)[2..]) {
+            assert_eq!(result, &Err(Error::NotFinite));
+        }
+    }
+}
+
+#[test]
+fn oblong_and_mismatched_shapes_are_refused() {
+    let [square, oblong, larger] =
+        [(2, 2), (2, 3), (3, 3)].map(|(r, c)| Matrix::<f64>::zeros(r, c));
+    let shape = |found| {
+        Err(Error::Shape {
+            expected: (2, 2),
+            found,
+        })
+    };
+    for result in all(&square, &oblong)
+        .iter()
+        .chain(&all(&oblong, &square)[2..])
+    {
+        assert_eq!(result, &shape((2, 3)));
+    }
+    for result in &all(&square, &larger)[2..] {
+        assert_eq!(result, &shape((3, 3)));
+    }
+}
+
+#[test]
+fn an_absurd_order_is_refused_and_the_largest_converges() {
+    let (x, y) = (dmatrix![0.0, 0.3; 0.0, 0.0], dmatrix![0.0, 0.0; 0.3, 0.0]);
+    for order in [0, MAX_BCH_ORDER + 1, usize::MAX] {
+        assert_eq!(
+            bch(&x, &y, order),
+            Err(Error::Order {
+                order,
+                max: MAX_BCH_ORDER
+            })
+        );
+    }
+    let product = expm(&bch(&x, &y, MAX_BCH_ORDER).unwrap()).unwrap();
+    assert!((product - dmatrix![1.09, 0.3; 0.3, 1.0]).norm() < 4.0 * f64::EPSILON);
+}
+
+#[test]
+fn empty_matrices_give_empty_results() {
+    let empty = Matrix::<f64>::zeros(0, 0);
+    let [matrices @ .., deviation] = all(&empty, &empty).map(Result::unwrap);
+    assert!(matrices.iter().all(|result| *result == empty));
+    assert_eq!(deviation, dmatrix![0.0]);
+}
+
+#[test]
+fn one_by_one_matrices_are_numbers() {
+    let (x, y) = (0.5_f64, -3.0_f64);
+    let expected = [y.exp(), y.exp_m1(), x.exp() * y, 0.0, x + y, 0.0, 0.0];
+    for (found, expected) in all(&dmatrix![x], &dmatrix![y]).into_iter().zip(expected) {
+        assert!((found.unwrap()[0] - expected).abs() <= 4.0 * f64::EPSILON * expected.abs());
+    }
+}
+
+#[test]
+fn huge_decay_underflows_to_zero() {
+    for rate in [1e40, 1e300, f64::MAX] {
+        assert_eq!(
+            expm(&Matrix2::new(-rate, 1.0, 1.0, -rate)),
+            Ok(Matrix2::zeros())
+        );
+        // At the last rate the 1-norm overflows.
+        let chain = expm(&Matrix2::new(-rate, 0.0, rate, 0.0)).unwrap();
+        assert!((chain - Matrix2::new(0.0, 0.0, 1.0, 1.0)).norm() < 4.0 * f64::EPSILON);
+    }
+}
+
+/// Tries every pair of 2×2 matrices made of two of these magnitudes, in a few patterns of sign.
+fn assert_finite_or_overflow<T: Real>(magnitudes: [T; 6]) {
+    let pairs = magnitudes.iter().flat_map(|&a| magnitudes.map(|b| (a, b)));
+    let matrices: Vec<_> = pairs
+        .flat_map(|(a, b)| [dmatrix![a, b; -b, a], dmatrix![-a, b; a, -b]])
+        .collect();
+    for x in &matrices {
+        for result in matrices.iter().flat_map(|y| all(x, y)) {
+            match result {
+                Ok(found) => assert!(found.iter().all(T::is_finite), "{found} from {x}"),
+                Err(error) => assert_eq!(error, Error::Overflow),
+            }
+        }
+    }
+}
+
+#[test]
+fn results_are_finite_or_an_overflow_across_the_whole_range() {
+    assert_finite_or_overflow([0.0, 5e-324, 1.0, 709.0, 1e155, f64::MAX]);
+    assert_finite_or_overflow([0.0, 1e-45, 1.0, 88.0, 1e20, f32::MAX]);
+}
+
+#[test]
+fn the_commutator_sees_what_its_products_round_away() {
+    // XY and YX differ by (1 + h)² − (1 + 2h) = h², far below the last bit of either.
+    let h = 2.0_f64.powi(-30);
+    let x = Matrix2::new(0.0, 1.0 + h, 1.0, 0.0);
+    let y = Matrix2::new(0.0, 1.0 + 2.0 * h, 1.0 + h, 0.0);
+    assert_eq!(
+        commutator(&x, &y),
+        Ok(Matrix2::new(h * h, 0.0, 0.0, -h * h))
+    );
+}
+
+/// Multiplies the state by a gain.
+struct Gain(f64);
+
+impl Decoder for Gain {
+    fn decode(&self, state: &Matrix) -> Result<DVector<f64>, Error> {
+        Ok(DVector::from_column_slice(state.as_slice()) * self.0)
+    }
+
+    fn jvp(&self, _: &Matrix, direction: &Matrix) -> Result<DVector<f64>, Error> {
+        self.decode(direction)
+    }
+}
+
+#[test]
+fn the_geometry_refuses_bad_input_and_bad_decoders() {
+    let a = [dmatrix![0.0, 1.0; 0.0, 0.0], dmatrix![0.0, 0.0; 1.0, 0.0]];
+    let (state, tall) = (dmatrix![1.0; 2.0], dmatrix![1.0; 2.0; 3.0]);
+    let shape = |expected, found| Err(Error::Shape { expected, found });
+    assert_eq!(
+        group_element(&a[..0], &[]),
+        Err(Error::Generator { index: 0, count: 0 })
+    );
+    assert_eq!(group_element(&a, &[1.0]), shape((2, 1), (1, 1)));
+    assert_eq!(group_element(&a, &[1.0, f64::NAN]), Err(Error::NotFinite));
+    assert_eq!(group_element(&a, &[1e3, 1e3]), Err(Error::Overflow));
+    assert_eq!(
+        state_jacobian_by_t(&a, &[0.0; 2], &tall),
+        shape((2, 1), (3, 1))
+    );
+    assert_eq!(pullback_metric(&Gain(1e200), &state), Err(Error::Overflow));
+    assert_eq!(
+        pullback_metric(&Gain(f64::NAN), &state),
+        Err(Error::NotFinite)
+    );
+    assert_eq!(
+        decoded_order_swap(&Gain(f64::NAN), &a[0], &a[1], &state),
+        Err(Error::NotFinite)
+    );
+    assert_eq!(
+        pair_uncertainty(&a[0], 0, 2),
+        Err(Error::Generator { index: 2, count: 2 })
+    );
+}
+
+#[test]
+fn the_decoded_order_swap_keeps_half_its_digits_at_every_scale() {
+    for h in (0..60).map(|k| 0.1_f64.powf(f64::from(k) / 4.0)) {
+        // These shears have exp(X) exp(Y) − exp(Y) exp(X) = diag(h², −h²).
+        let (x, y) = (dmatrix![0.0, h; 0.0, 0.0], dmatrix![0.0, 0.0; h, 0.0]);
+        let delta = decoded_order_swap(&Gain(1.0), &x, &y, &dmatrix![3.0; 4.0]).unwrap();
+        assert!(
+            (delta / (5.0 * h * h) - 1.0).abs() < f64::EPSILON.sqrt(),
+            "{delta} at {h}"
+        );
+    }
+}

@@ -1,0 +1,105 @@
+//! Hard cases whose answers were computed with mpmath and confirmed at twice the digits.
+//!
+//! A line of `golden.jsonl` is `{id, op, kind, a, b?, order?, expect, tol}`. It passes when
+//! ‖found − expect‖_F ≤ tol·‖expect‖_F, or ≤ tol where `expect` is zero. tol is max(10·cond·u, 20u).
+
+use lievae_reference::nalgebra::{DMatrix, dmatrix};
+use lievae_reference::{Error, bch, bch_deviation, expm, expm_frechet, expm1, order_swap};
+use serde_json::Value;
+
+type Matrix = DMatrix<f64>;
+
+fn cases() -> impl Iterator<Item = Value> {
+    include_str!("golden.jsonl")
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+}
+
+fn matrix(value: &Value) -> Matrix {
+    match value.as_array() {
+        Some(rows) => Matrix::from_fn(rows.len(), rows.len(), |i, j| rows[i][j].as_f64().unwrap()),
+        None => dmatrix![value.as_f64().unwrap()],
+    }
+}
+
+/// The Frobenius norm, for entries from 1e-304 to 1e306.
+fn norm(a: &Matrix) -> f64 {
+    a.iter().copied().fold(0.0, f64::hypot)
+}
+
+/// Runs the `count` cases of one operation, and prints the largest share of a tolerance that is used.
+fn check(op: &str, count: usize, run: impl Fn(&Matrix, &Value) -> Result<Matrix, Error>) {
+    let share = |case: &Value| match (run(&matrix(&case["a"]), case), case["expect"] == "error") {
+        (Err(Error::Overflow), true) => 0.0,
+        (Ok(found), false) => {
+            let expected = matrix(&case["expect"]);
+            let scale = Some(norm(&expected))
+                .filter(|&norm| norm > 0.0)
+                .unwrap_or(1.0);
+            norm(&(found - expected)) / scale / case["tol"].as_f64().unwrap()
+        }
+        (other, _) => panic!("{} gave {other:?}", case["id"]),
+    };
+    let shares: Vec<_> = cases()
+        .filter(|case| case["op"] == op)
+        .map(|case| (share(&case), case))
+        .collect();
+    assert_eq!(shares.len(), count);
+    for (share, case) in &shares {
+        assert!(*share <= 1.0, "{} is off by {share} tolerances", case["id"]);
+    }
+    let worst = shares.iter().map(|(share, _)| *share).fold(0.0, f64::max);
+    println!("{op}: {count} cases pass, with at most {worst:.2} of the tolerance");
+}
+
+#[test]
+fn expm_cases() {
+    check("expm", 30, |a, _| expm(a));
+}
+
+#[test]
+fn expm1_cases() {
+    check("expm1", 10, |a, _| expm1(a));
+}
+
+#[test]
+fn expm_frechet_cases() {
+    check("expm_frechet", 11, |a, case| {
+        Ok(expm_frechet(a, &matrix(&case["b"]))?.1)
+    });
+}
+
+#[test]
+fn bch_cases() {
+    check("bch", 13, |x, case| {
+        bch(
+            x,
+            &matrix(&case["b"]),
+            case["order"].as_u64().unwrap() as usize,
+        )
+    });
+}
+
+#[test]
+fn bch_deviation_cases() {
+    check("bch_deviation", 14, |x, case| {
+        Ok(dmatrix![bch_deviation(x, &matrix(&case["b"]))?])
+    });
+}
+
+#[test]
+fn order_swap_cases() {
+    check("order_swap", 14, |x, case| {
+        order_swap(x, &matrix(&case["b"]))
+    });
+}
+
+#[test]
+fn only_the_19_logm_cases_are_skipped() {
+    let skipped = cases().filter(|case| case["op"] == "logm").count();
+    assert_eq!(
+        (skipped, cases().count() - skipped),
+        (19, 30 + 10 + 11 + 13 + 14 + 14)
+    );
+    println!("logm: {skipped} cases skipped, as the crate has no logarithm");
+}
