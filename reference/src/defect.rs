@@ -4,7 +4,7 @@
 //! each is written as a linear map applied to C, unless the subtraction turns out to be harmless.
 
 use nalgebra::allocator::Allocator;
-use nalgebra::{DefaultAllocator, Dim, Matrix, OMatrix, Storage};
+use nalgebra::{ComplexField, DefaultAllocator, Dim, Matrix, OMatrix, Storage};
 
 use crate::bracket::precise_bracket;
 use crate::exponential::{Exponential, exp, exp_frechet};
@@ -29,7 +29,7 @@ where
 {
     let (x, y) = (argument(x, x.nrows())?, argument(y, x.nrows())?);
     let (a, b) = (exp(x.clone())?, exp(y.clone())?);
-    match harmless_difference(a.times(&b), &b.times(&a))? {
+    match harmless_difference(&a, &b, &b.times(&a))? {
         Some(swap) => Ok(swap),
         None => swap_from_commutator(&x, &y, precise_bracket(&x, &y)),
     }
@@ -54,10 +54,11 @@ where
     norm_in_range(defect.frobenius_norm())
 }
 
-/// P − Q, unless the subtraction has cost more than two bits.
-fn harmless_difference<M: Square>(p: M, q: &M) -> Result<Option<M>, Error> {
-    let floor = p.clone().divided_by(4).frobenius_norm();
-    let difference = p.minus(q).in_range()?;
+/// AB − Q, unless it is more than two bits below |A||B|, the scale of the product's rounding errors.
+fn harmless_difference<M: Square>(a: &M, b: &M, q: &M) -> Result<Option<M>, Error> {
+    let difference = a.times(b).minus(q).in_range()?;
+    let [a, b] = [a, b].map(|m| m.clone().map_entries(ComplexField::abs));
+    let floor = a.divided_by(4).times(&b).frobenius_norm();
     Ok((difference.frobenius_norm() >= floor).then_some(difference))
 }
 
@@ -70,8 +71,8 @@ fn swap_from_commutator<M: Square>(x: &M, y: &M, c: M) -> Result<M, Error> {
 /// M = exp(X) exp(Y) − exp(X + Y).
 fn product_defect<M: Square>(x: M, y: M) -> Result<M, Error> {
     let z = x.clone().plus(&y).in_range()?;
-    let product = exp(x.clone())?.times(&exp(y.clone())?);
-    if let Some(defect) = harmless_difference(product, &exp(z.clone())?)? {
+    let (a, b, g) = (exp(x.clone())?, exp(y.clone())?, exp(z.clone())?);
+    if let Some(defect) = harmless_difference(&a, &b, &g)? {
         return Ok(defect);
     }
 

@@ -129,6 +129,14 @@ fn the_commutator_sees_what_its_products_round_away() {
     );
 }
 
+#[test]
+fn a_large_boost_commutes_with_its_inverse() {
+    // The product of the exponentials is I, but its rounding errors are near 1e10.
+    let x = Matrix2::new(1.0, 29.0, 31.0, -2.0);
+    assert_eq!(bch_deviation(&x, &-x), Ok(0.0));
+    assert_eq!(order_swap(&x, &-x), Ok(Matrix2::zeros()));
+}
+
 /// Multiplies the state by a gain.
 struct Gain(f64);
 
