@@ -13,8 +13,11 @@ use proptest::prelude::*;
 type Matrix = DMatrix<f64>;
 
 /// The rounding error allowed to an expression in exponentials of these matrices.
+///
+/// Rounding A itself moves exp(A) by ε‖A‖e^‖A‖, which is exp's condition and no method avoids it.
 fn exp_roundoff(arguments: &[&Matrix]) -> f64 {
-    roundoff(arguments[0].nrows()) * arguments.iter().map(|a| a.norm()).sum::<f64>().exp()
+    let norm: f64 = arguments.iter().map(|a| a.norm()).sum();
+    roundoff(arguments[0].nrows()) * (1.0 + norm) * norm.exp()
 }
 
 /// The entries of every Lie function's result, in `f64`.
@@ -35,7 +38,7 @@ macro_rules! every_function {
     }};
 }
 
-/// The rounding error allowed to each result of `every_function`, in proportion to its leading term.
+/// The rounding error allowed to each result of `every_function`, by the size of its leading term.
 fn every_bound(x: &Matrix, y: &Matrix) -> [f64; 7] {
     let (a, b, unit) = (x.norm(), y.norm(), exp_roundoff(&[x, y]));
     [1.0, a, b, a * b, a + b, a * b, a * b].map(|scale| unit * scale)
