@@ -1,7 +1,7 @@
 //! Property tests of the Lie identities, and of the back end against the reference.
 //!
-//! The laws are in `tests/`. This library holds what they share: the runner's settings, a comparison
-//! that NaN cannot pass, and strategies for matrices.
+//! The laws are in `tests/`. This library holds what they share: the runner's settings, a
+//! comparison that NaN cannot pass, and strategies for matrices.
 
 mod close;
 mod matrices;

@@ -98,7 +98,10 @@ proptest! {
     #![proptest_config(config(1024))]
 
     #[test]
-    fn commuting_generators_split_the_exponential(a in algebra_element(1..=12), t in coordinates(3)) {
+    fn commuting_generators_split_the_exponential(
+        a in algebra_element(1..=12),
+        t in coordinates(3),
+    ) {
         let a = a / 3.0;
         let generators = [a.clone(), &a * &a, expm1(&-&a)?];
         let factor = |j: usize| expm(&(&generators[j] * t[j]));

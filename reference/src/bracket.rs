@@ -12,9 +12,9 @@ pub const MAX_BCH_ORDER: usize = 64;
 
 /// The commutator [X, Y] = XY − YX, to about one and a half times the working precision.
 ///
-/// X and Y are split into tails and heads so short that the heads' products are exact. Rounding then
-/// touches only the tails' share, and nearly commuting matrices keep some 23 more bits in `f64` than
-/// the formula as written leaves them.
+/// X and Y are split into tails and heads so short that the heads' products are exact. Rounding
+/// then touches only the tails' share, and nearly commuting matrices keep some 23 more bits in
+/// `f64` than the formula as written leaves them.
 ///
 /// # Errors
 /// [`Error::Shape`] unless both are square and of one size; [`Error::NotFinite`];
@@ -34,8 +34,8 @@ where
 ///
 /// The terms Z₁ = X + Y, Z₂, … come from Varadarajan's recursion, in about order³/3 products:
 /// (n + 1) Zₙ₊₁ = ½[X − Y, Zₙ] + Σₚ B₂ₚ/(2p)! · (the part of degree n + 1 of ad_Z²ᵖ (X + Y)),
-/// where Z = Σ Zₖ and B₂ₚ is a Bernoulli number. The series converges if ‖X‖ + ‖Y‖ < ln 2. Elsewhere
-/// the result is still the truncated sum, which may be far from the logarithm.
+/// where Z = Σ Zₖ and B₂ₚ is a Bernoulli number. The series converges if ‖X‖ + ‖Y‖ < ln 2.
+/// Elsewhere the result is still the truncated sum, which may be far from the logarithm.
 ///
 /// # Errors
 /// [`Error::Order`] unless `order` is from 1 to [`MAX_BCH_ORDER`]; [`Error::Shape`] unless both
@@ -86,7 +86,7 @@ fn split<M: Square>(a: &M) -> (M, M) {
 fn bch_series<M: Square>(x: &M, y: &M, order: usize) -> Result<M, Error> {
     let (sum, difference) = (x.clone().plus(y), x.clone().minus(y));
     let weights = even_bernoulli_over_factorial(order / 2);
-    // Every later term is a bracket with Z₂, and so inherits its accuracy when X and Y nearly commute.
+    // Every later term is a bracket with Z₂, so it inherits this accuracy if X and Y nearly commute.
     let mut z = vec![
         x.zero_like(),
         sum.clone(),

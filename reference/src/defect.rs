@@ -1,7 +1,7 @@
 //! How far two exponentials are from commuting, in forms that do not cancel.
 //!
-//! Both measures vanish with C = [X, Y]. Their textbook forms subtract nearly equal matrices, so here
-//! each is written as a linear map applied to C, unless the subtraction turns out to be harmless.
+//! Both measures vanish with C = [X, Y]. Their textbook forms subtract nearly equal matrices, so
+//! here each is written as a linear map applied to C, unless the subtraction proves harmless.
 
 use nalgebra::allocator::Allocator;
 use nalgebra::{ComplexField, DefaultAllocator, Dim, Matrix, OMatrix, Storage};
@@ -37,8 +37,8 @@ where
 
 /// The BCH deviation ‖exp(X + Y) − exp(X) exp(Y)‖_F (Dehdarirad et al., Eq 1).
 ///
-/// Keeps its relative accuracy when X and Y nearly commute, where the formula as written cancels: the
-/// difference has a Taylor series and a doubling rule of its own, both linear in [X, Y].
+/// Keeps its relative accuracy when X and Y nearly commute, where the formula as written cancels:
+/// the difference has a Taylor series and a doubling rule of its own, both linear in [X, Y].
 ///
 /// # Errors
 /// [`Error::Shape`] unless both are square and of one size; [`Error::NotFinite`];
@@ -54,7 +54,7 @@ where
     norm_in_range(defect.frobenius_norm())
 }
 
-/// AB − Q, unless it is more than two bits below |A||B|, the scale of the product's rounding errors.
+/// AB − Q, unless it is more than two bits below |A||B|, the scale of AB's rounding errors.
 fn harmless_difference<M: Square>(a: &M, b: &M, q: &M) -> Result<Option<M>, Error> {
     let difference = a.times(b).minus(q).in_range()?;
     let [a, b] = [a, b].map(|m| m.clone().map_entries(ComplexField::abs));

@@ -11,8 +11,8 @@ use crate::{Error, Real};
 
 /// The exponential exp(A) = Σ Aᵏ/k!.
 ///
-/// Sums the Taylor series of A/2ˢ and squares it s times. The identity is held apart while squaring,
-/// so small entries beside huge ones survive the scaling.
+/// Sums the Taylor series of A/2ˢ and squares it s times. The identity is held apart while
+/// squaring, so small entries beside huge ones survive the scaling.
 ///
 /// ```
 /// use lievae_reference::{expm, nalgebra::Matrix2};
@@ -96,9 +96,9 @@ pub(crate) fn exp_frechet<M: Square>(a: M, e: M) -> Result<(M, M), Error> {
 
 /// An exponential held as D + F, where D is diagonal with entries 0 or 1.
 ///
-/// Adding a 1 to a small diagonal entry of F would round it away, and squaring would magnify the loss.
-/// So D starts as I, and hands a 1 over to F only when that entry of D + F has fallen below ½, after
-/// which it is keeping them apart that would cancel.
+/// Adding a 1 to a small diagonal entry of F would round it away, and squaring would magnify the
+/// loss. So D starts as I, and hands a 1 over to F only when that entry of D + F has fallen below
+/// ½, after which it is keeping them apart that would cancel.
 pub(crate) struct Exponential<M: Square> {
     d: Vec<M::Entry>,
     f: M,

@@ -1,4 +1,4 @@
-//! What a decoder makes of the group's action: the pull-back metric, and the uncertainty it implies.
+//! What a decoder makes of the group's action: the pull-back metric, and its uncertainty.
 //!
 //! A state s′ = G(t) e_s is an n×columns matrix, and `vec` lists a matrix row by row.
 
@@ -29,7 +29,7 @@ use crate::{Error, Real, expm, expm_frechet, order_swap};
 ///     }
 /// }
 ///
-/// // At the point (1, 0), the first generator stretches at speed 3 and the second turns at speed 1.
+/// // At (1, 0), the first generator stretches at speed 3 and the second turns at speed 1.
 /// let generators = [dmatrix![3.0, 0.0; 0.0, 0.0], dmatrix![0.0, -1.0; 1.0, 0.0]];
 /// let metric = latent_metric(&Plain, &generators, &[0.0, 0.0], &dmatrix![1.0; 0.0])?;
 /// assert_eq!(pair_uncertainty(&metric, 0, 1)?, 3.0);
@@ -104,7 +104,7 @@ pub fn pullback_metric<T: Real>(
 
 /// The d×d metric ZᵀMZ on the coordinates t: the inner products of the images ∂x̂/∂t_j.
 ///
-/// Z is [`state_jacobian_by_t`], and M is [`pullback_metric`] at G(t) e_s, though M is never formed.
+/// Z is [`state_jacobian_by_t`], and M is [`pullback_metric`] at G(t) e_s, which is never formed.
 ///
 /// # Errors
 /// Those of both.
@@ -141,12 +141,13 @@ pub fn pair_uncertainty<T: Real>(
     norm_in_range(largest_eigenvalue.max(0.0).sqrt())
 }
 
-/// The decoded order swap Δ = ‖x̂(exp(X) exp(Y) s) − x̂(exp(Y) exp(X) s)‖₂ (Dehdarirad et al., Eq 2).
+/// The decoded order swap Δ = ‖x̂(exp(X) exp(Y) s) − x̂(exp(Y) exp(X) s)‖₂
+/// (Dehdarirad et al., Eq 2).
 ///
 /// For the pair i, j, X is t_i A_i, Y is t_j A_j, and the state s is Ĝ e_s.
 ///
-/// The step between the two states comes from [`order_swap`]. Where it is below √ε of the state, the
-/// two images would cancel, and the decoder's derivative at the midpoint stands in for their
+/// The step between the two states comes from [`order_swap`]. Where it is below √ε of the state,
+/// the two images would cancel, and the decoder's derivative at the midpoint stands in for their
 /// difference. So at least about half of Δ's digits are right, however small it is.
 ///
 /// # Errors

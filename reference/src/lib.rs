@@ -1,8 +1,8 @@
 //! Exact matrix Lie numerics and pull-back geometry on nalgebra.
 //!
-//! Each Lie function has one implementation for `f32` and `f64`, for fixed and dynamic sizes, and for
-//! views. Differences of nearly equal things are computed in forms that do not cancel. Bad input and
-//! overflow are an [`Error`], never a NaN, a panic or a hang.
+//! Each Lie function has one implementation for `f32` and `f64`, for fixed and dynamic sizes, and
+//! for views. Differences of nearly equal things are computed in forms that do not cancel. Bad
+//! input and overflow are an [`Error`], never a NaN, a panic or a hang.
 //!
 //! ```
 //! use lievae_reference::nalgebra::Vector3;
@@ -16,8 +16,9 @@
 //! # Ok::<(), lievae_reference::Error>(())
 //! ```
 //!
-//! "Dehdarirad et al." is Dehdarirad, Felsberg, Eilertsen and Xiong, *Commutator-Induced Uncertainty
-//! in VAEs* (arXiv 2605.23449). The feature `vae` adds that paper's whole model, as the module `vae`.
+//! "Dehdarirad et al." is Dehdarirad, Felsberg, Eilertsen and Xiong, *Commutator-Induced
+//! Uncertainty in VAEs* (arXiv 2605.23449). The feature `vae` adds that paper's whole model, as the
+//! module `vae`.
 
 mod bracket;
 mod defect;

@@ -89,7 +89,7 @@ pub(crate) trait Square: Algebra {
         euclidean_norm(self.entries())
     }
 
-    /// This result, unless it has overflowed. Inputs are finite, so a NaN comes from an overflow too.
+    /// This result, unless it has overflowed. Inputs are finite, so a NaN is an overflow too.
     fn in_range(self) -> Result<Self, Error> {
         all_finite(self.entries(), Error::Overflow).map(|()| self)
     }

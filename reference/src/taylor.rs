@@ -26,8 +26,8 @@ pub(crate) fn halvings(norm: f64, terms: usize) -> i32 {
     }
 }
 
-/// The least degree m ≥ 1 at which the first term left out, normᵐ⁺¹/(m + 1)!, is at most half a unit
-/// roundoff of the first term. The norm is at most 1.
+/// The least degree m ≥ 1 at which the first term left out, normᵐ⁺¹/(m + 1)!, is at most half a
+/// unit roundoff of the first term. The norm is at most 1.
 pub(crate) fn degree<T: Real>(norm: f64) -> usize {
     let tolerance = power_of_two(-T::PRECISION - 1);
     let (mut m, mut power) = (1, norm);

@@ -1,7 +1,8 @@
 //! Hard cases whose answers were computed with mpmath and confirmed at twice the digits.
 //!
 //! A line of `golden.jsonl` is `{id, op, kind, a, b?, order?, expect, tol}`. It passes when
-//! ‖found − expect‖_F ≤ tol·‖expect‖_F, or ≤ tol where `expect` is zero. tol is max(10·cond·u, 20u).
+//! ‖found − expect‖_F ≤ tol·‖expect‖_F, or ≤ tol where `expect` is zero. The tolerance is
+//! max(10·cond·u, 20u), for the unit roundoff u.
 
 use lievae_reference::nalgebra::{DMatrix, dmatrix};
 use lievae_reference::{Error, bch, bch_deviation, expm, expm_frechet, expm1, order_swap};
@@ -27,7 +28,7 @@ fn norm(a: &Matrix) -> f64 {
     a.iter().copied().fold(0.0, f64::hypot)
 }
 
-/// Runs the `count` cases of one operation, and prints the largest share of a tolerance that is used.
+/// Runs the `count` cases of one operation, and prints the largest share of a tolerance used.
 fn check(op: &str, count: usize, run: impl Fn(&Matrix, &Value) -> Result<Matrix, Error>) {
     let share = |case: &Value| match (run(&matrix(&case["a"]), case), case["expect"] == "error") {
         (Err(Error::Overflow), true) => 0.0,

@@ -66,7 +66,7 @@ impl<T> Parameters<T> {
         self.layer(name, &[outputs, inputs], 0)
     }
 
-    /// Takes the chain of convolutions `name.0`, `name.1` and so on, of which there is at least one.
+    /// Takes the chain of convolutions `name.0`, `name.1` and so on, which may not be empty.
     fn convolutions(
         &mut self,
         name: &str,

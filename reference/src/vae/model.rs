@@ -73,13 +73,13 @@ pub struct Vae<T> {
 impl<T: Scalar> Vae<T> {
     /// Builds the model, reading every size that `settings` lacks from the parameters' shapes.
     ///
-    /// The parameters are `generators`, `embedding.table`, and a `.weight` and a `.bias` for each of
-    /// `embedding.project`, `group_encoder.{hidden,out}`, `decoder.{hidden,expand,deconv.*}` and
+    /// The parameters are `generators`, `embedding.table`, and a `.weight` and a `.bias` for each
+    /// of `embedding.project`, `group_encoder.{hidden,out}`, `decoder.{hidden,expand,deconv.*}` and
     /// `{image_encoder,discrete_encoder,predictor}.{conv.*,hidden,out}`.
     ///
     /// # Errors
-    /// [`Error::Model`] if a parameter is missing, unknown or of a shape that does not fit the rest,
-    /// or if a size or the temperature is not positive.
+    /// [`Error::Model`] if a parameter is missing, unknown or of a shape that does not fit the
+    /// rest, or if a size or the temperature is not positive.
     pub fn new(settings: Settings, parameters: BTreeMap<String, Tensor<T>>) -> Result<Self, Error> {
         let fewest_categories = settings.categories.iter().copied().min().unwrap_or(0);
         let positive = [

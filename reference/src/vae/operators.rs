@@ -101,7 +101,7 @@ pub fn expm<T: Scalar>(a: &Tensor<T>) -> Tensor<T> {
 }
 
 fn taylor_expm<T: Scalar>(a: &Tensor<T>) -> Tensor<T> {
-    // At norms up to 1 the first term left out, of the value or the derivative, is below 1/20! < 2⁻⁶¹.
+    // At norms up to 1 the first term left out, of the value or the derivative, is below 2⁻⁶¹.
     const DEGREE: u32 = 20;
     let halvings = norm(&a.data).value().log2().ceil();
     let squarings = halvings.clamp(0.0, f64::MAX_EXP.into()) as i32;

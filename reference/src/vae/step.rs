@@ -65,9 +65,9 @@ impl<T: Scalar> Vae<T> {
     /// | `shape_sep` | mean squared cosine between rows of the table |
     /// | `hinge` | mean over pairs of max(0, C·D̄ − Δ̄)² (Eq 5) |
     ///
-    /// Terms are means over the batch, and the four discrete ones are also means over the categorical
-    /// variables. The hinge is taken at the updated running means and differentiated through this
-    /// step's estimates. A mean over no pairs is 0.
+    /// Terms are means over the batch, and the four discrete ones are also means over the
+    /// categorical variables. The hinge is taken at the updated running means and differentiated
+    /// through this step's estimates. A mean over no pairs is 0.
     ///
     /// # Panics
     /// Unless the images and the noise have their documented shapes, and the hinge has one running
@@ -153,8 +153,8 @@ impl<T: Scalar> Vae<T> {
     /// Each pair's D and Δ as Eq 1 and Eq 2 write them, averaged over its rows (see [`Hinge`]).
     ///
     /// With G_k = exp(t_k A_k), D = ‖exp(t_i A_i + t_j A_j) − G_i G_j‖_F and
-    /// Δ = ‖x̂(G_i G_j · state) − x̂(G_j G_i · state)‖₂. Both are plain differences, so their errors are
-    /// absolute: a few roundings of ‖G_i G_j‖_F and of ‖x̂‖₂.
+    /// Δ = ‖x̂(G_i G_j · state) − x̂(G_j G_i · state)‖₂. Both are plain differences, so their
+    /// errors are absolute: a few roundings of ‖G_i G_j‖_F and of ‖x̂‖₂.
     ///
     /// # Panics
     /// Unless `t` is `[B, d]` and `states`, which is Ĝ e_s in training, is `[B, n, columns]`.
