@@ -1,0 +1,110 @@
+//! Images to train on: two built-in renderers, files on disk, and the caller's own bytes.
+//!
+//! Each is a [`Dataset`], which hands out any image by its index, from any thread.
+//!
+//! ```
+//! use lievae::data::{Dataset, Shapes3d, read_batch};
+//!
+//! let data = Shapes3d::new(); // or `lievae::data::open(Path::new("3dshapes.h5"))?`
+//! let indices = [0, 1234, 479_999];
+//! let mut pixels = vec![0; indices.len() * data.shape().bytes()];
+//! read_batch(&data, &indices, &mut pixels);
+//! assert_eq!(pixels[..3], [153, 226, 249]); // the sky
+//! ```
+
+mod cache;
+mod dsprites;
+mod error;
+mod factors;
+mod formats;
+mod in_memory;
+mod shapes3d;
+
+use std::{fmt, path::Path};
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+pub use cache::Cache;
+pub use dsprites::DSprites;
+pub use error::{Cause, Error};
+pub use factors::Factors;
+pub use in_memory::InMemory;
+pub use shapes3d::Shapes3d;
+
+/// The size of an image, whose bytes run row by row with the channel fastest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ImageShape {
+    /// Rows of pixels.
+    pub height: usize,
+    /// Pixels in a row.
+    pub width: usize,
+    /// Bytes in a pixel: 1 for grey, 3 for RGB.
+    pub channels: usize,
+}
+
+impl ImageShape {
+    /// The bytes in one image.
+    pub const fn bytes(self) -> usize {
+        self.height * self.width * self.channels
+    }
+}
+
+impl fmt::Display for ImageShape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}×{}×{}", self.height, self.width, self.channels)
+    }
+}
+
+/// Images of one shape that can be read in any order.
+pub trait Dataset: Send + Sync {
+    /// The number of images.
+    fn len(&self) -> usize;
+
+    /// Whether there are no images.
+    fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The shape of every image.
+    fn shape(&self) -> ImageShape;
+
+    /// Writes image `index` as height × width × channels bytes, where 255 means 1.
+    ///
+    /// # Panics
+    /// If `index` is out of range, or `pixels` is not exactly one image long.
+    fn read(&self, index: usize, pixels: &mut [u8]);
+
+    /// One line for results, which says where the images come from.
+    fn description(&self) -> String;
+
+    /// The factors that generated the images, where they are known.
+    fn factors(&self) -> Option<&Factors> {
+        None
+    }
+}
+
+/// Opens an HDF5, npz or npy file of images, through the user's [`Cache`].
+///
+/// # Errors
+/// Those of [`Cache::user`] and [`Cache::open`].
+pub fn open(path: &Path) -> Result<Box<dyn Dataset>, Error> {
+    Cache::user()?.open(path)
+}
+
+/// Writes the images at `indices` one after another, on rayon's current pool.
+///
+/// # Panics
+/// If an index is out of range, or `pixels` is not exactly `indices.len()` images long.
+pub fn read_batch(data: &dyn Dataset, indices: &[usize], pixels: &mut [u8]) {
+    let bytes = data.shape().bytes();
+    assert_eq!(
+        pixels.len(),
+        indices.len() * bytes,
+        "the buffer must fit the batch"
+    );
+    pixels
+        .par_chunks_exact_mut(bytes)
+        .zip(indices)
+        .for_each(|(image, &index)| data.read(index, image));
+}
