@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{Cursor, Write},
+    io::{self, Cursor, Write},
     path::{Path, PathBuf},
     thread,
 };
@@ -159,7 +159,7 @@ fn files_from_h5py_are_read_right() {
             .join("../shared/samples/formats")
             .join(name);
         let Ok(file) = fs::read(&path) else {
-            return eprintln!("skipped: {} is absent", path.display());
+            return writeln!(io::stderr().lock(), "skipped: {name} is absent").unwrap();
         };
         let sandbox = Sandbox::with(&file);
         let data = sandbox.open();

@@ -1,6 +1,10 @@
 //! The built-in data sets, against known values and against real frames where those are at hand.
 
-use std::{fs::File, path::PathBuf};
+use std::{
+    fs::File,
+    io::{self, Write},
+    path::PathBuf,
+};
 
 use lievae::data::{Cache, DSprites, Dataset, Factors, ImageShape, InMemory, Shapes3d, read_batch};
 
@@ -10,7 +14,8 @@ fn sample(name: &str) -> Option<PathBuf> {
         .iter()
         .collect::<PathBuf>();
     if !path.exists() {
-        eprintln!("skipped: {} is absent", path.display());
+        // Unlike `eprintln!`, this shows even when the test passes.
+        writeln!(io::stderr().lock(), "skipped: {name} is absent").unwrap();
         return None;
     }
     Some(path)

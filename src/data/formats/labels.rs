@@ -10,7 +10,7 @@ pub fn is_table(dims: &[u64]) -> bool {
     matches!(dims, [_] | [_, _]) && !dims.contains(&0)
 }
 
-/// The factors of `count` images, from the table named `key`, whose `values` are in row-major order.
+/// The factors of `count` images, from the table named `key`, with `values` in row-major order.
 ///
 /// Labels that lie on an official grid get its names and indices, even if they cover only a part
 /// of it. In any others, each column is a factor, indexed by the rank of its distinct values.

@@ -1,4 +1,5 @@
-//! A renderer for look-alikes of DeepMind's 3DShapes (<https://github.com/google-deepmind/3d-shapes>).
+//! A renderer for look-alikes of DeepMind's 3DShapes
+//! (<https://github.com/google-deepmind/3d-shapes>).
 //!
 //! Scale, shape and orientation decide what each pixel sees and how it is lit; the three hues only
 //! colour it. So each of the 480 views is ray-cast once, into layers, and an image is a blend.
@@ -150,7 +151,7 @@ impl View {
         Self(rows.collect())
     }
 
-    /// Sums the layers in these colours, in 16-bit loops along a row, which the compiler vectorises.
+    /// Sums the layers in these colours, in 16-bit loops along a row that the compiler vectorises.
     fn blend(&self, colours: [Rgb; LAYERS], pixels: &mut [u8]) {
         for (layers, row) in self.0.iter().zip(pixels.as_chunks_mut::<{ 3 * SIDE }>().0) {
             let mut planes = [[0; SIDE]; 3];

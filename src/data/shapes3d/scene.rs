@@ -138,7 +138,7 @@ impl Scene {
     }
 }
 
-/// The share of light that a point of a wall keeps: all of it, but for a row of slanted oval stains.
+/// The share of light that a point of a wall keeps: all, but for a row of slanted oval stains.
 fn wall_paint(point: Vector) -> f32 {
     let up = point.z - WALL_HEIGHT / 2.0;
     let along = point.x + (BACK_WALL_Y - point.y).copysign(point.x) + 0.56 * up;
