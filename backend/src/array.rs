@@ -76,6 +76,16 @@ impl Array {
         let len = volume(&self.shape[1..]);
         &self.data[index * len..][..len]
     }
+
+    /// A copy of the given indices of the first axis.
+    pub fn rows(&self, indices: impl IntoIterator<Item = usize>) -> Self {
+        let mut taken = Self::zeros(&[&[0], &self.shape[1..]].concat());
+        for index in indices {
+            taken.shape[0] += 1;
+            taken.data.extend(self.row(index));
+        }
+        taken
+    }
 }
 
 /// The number of elements in a shape.

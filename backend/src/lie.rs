@@ -18,7 +18,9 @@ pub fn range(doublings: u32) -> f32 {
 
 /// The fewest doublings whose [`range`] includes `norm`.
 pub fn doublings_for(norm: f32) -> u32 {
-    (norm / SERIES_RANGE).log2().ceil() as u32
+    (0..)
+        .take_while(|&doublings| range(doublings) < norm)
+        .count() as u32
 }
 
 /// exp(X) − I for each matrix of a batch, accurate to its own size even where that is tiny.

@@ -48,6 +48,11 @@ impl ImageShape {
     pub const fn bytes(self) -> usize {
         self.height * self.width * self.channels
     }
+
+    /// The shape of `count` such images.
+    pub const fn batch(self, count: usize) -> [usize; 4] {
+        [count, self.height, self.width, self.channels]
+    }
 }
 
 impl fmt::Display for ImageShape {

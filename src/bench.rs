@@ -1,0 +1,86 @@
+//! Times real training steps.
+
+use std::time::Instant;
+
+use lievae_backend::{Array, Device};
+
+use crate::data::{Dataset, ImageShape, InMemory};
+use crate::model::{self, stream};
+use crate::train::{Calibration, MEANS, Phase, State, Trainer};
+use crate::{Error, Settings};
+
+/// The first steps compile the plan and touch its memory.
+const WARM_UP: usize = 4;
+
+/// A trainer whose every step is of one phase, with no diagnostic ever due and, in Phase 2, every
+/// hinge active. Its steps are otherwise those of a real run, the reading of the batch included.
+///
+/// # Errors
+/// Those of [`Trainer::new`].
+pub fn trainer<'d>(
+    settings: &Settings,
+    data: &'d dyn Dataset,
+    phase: Phase,
+    device: Device,
+) -> Result<Trainer<'d>, Error> {
+    const ENDLESS: u64 = 1 << 40;
+    let mut settings = settings.clone();
+    (settings.steps, settings.diagnose_every) = (Some(ENDLESS), ENDLESS);
+    (settings.phase1_epochs, settings.phase2_epochs) = (1, 1);
+    // Running means that never move keep C·D̄ above Δ̄. The arithmetic is the same at any decay.
+    settings.phase2_decay = 1.0 - 1e-6;
+    let model = model::named(&settings, data.shape());
+    let mut state = State::new(&settings, &*model, data)?;
+    if phase == Phase::Two {
+        state.model.step = ENDLESS / 2;
+        state.calibration = Some(Calibration {
+            calibrated: 2.0,
+            adapted: 2.0,
+        });
+        state.variables.extend(MEANS.map(|name| {
+            (
+                name.into(),
+                Array::from_fn(&[settings.pairs().len()], |_| 1.0),
+            )
+        }));
+    }
+    Trainer::resume(state, model, data, device)
+}
+
+/// The median time of a step, in milliseconds, over `steps` steps of a [`trainer`].
+///
+/// # Errors
+/// Those of [`Trainer::new`] and [`Trainer::advance`].
+pub fn ms_per_step(
+    settings: &Settings,
+    data: &dyn Dataset,
+    phase: Phase,
+    device: Device,
+    steps: usize,
+) -> Result<f64, Error> {
+    let mut trainer = trainer(settings, data, phase, device)?;
+    let mut times = Vec::new();
+    for _ in 0..WARM_UP + steps.max(1) {
+        let start = Instant::now();
+        trainer.advance(1)?;
+        times.push(start.elapsed().as_secs_f64() * 1e3);
+    }
+    let times = &mut times[WARM_UP..];
+    times.sort_by(f64::total_cmp);
+    Ok(times[(times.len() - 1) / 2].midpoint(times[times.len() / 2]))
+}
+
+/// Images of random bytes, for timing a preset whose data is not at hand.
+///
+/// # Errors
+/// [`Error::Data`] if there would be none.
+pub fn random_images(image: ImageShape, count: usize, seed: u64) -> Result<InMemory, Error> {
+    let noise = stream("pixels", seed, 0);
+    let bytes = (0..)
+        .flat_map(|index| noise.bits(index))
+        .flat_map(u32::to_le_bytes);
+    Ok(InMemory::new(
+        image,
+        bytes.take(count * image.bytes()).collect(),
+    )?)
+}

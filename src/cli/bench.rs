@@ -1,0 +1,68 @@
+//! `lievae bench`.
+
+use std::num::NonZero;
+
+use lievae::data::ImageShape;
+use lievae::train::Phase;
+use lievae::{Device, Error, bench};
+use serde_json::json;
+
+use super::Outcome;
+use super::options::SettingsOptions;
+
+/// Time real training steps, with every hinge active
+#[derive(clap::Args)]
+pub struct Bench {
+    #[command(flatten)]
+    options: SettingsOptions,
+    /// The phase: 1 or 2
+    #[arg(long, default_value = "1", value_parser = phase)]
+    phase: Phase,
+    /// How many steps to take the median of
+    #[arg(long, value_name = "N", default_value = "20")]
+    steps: NonZero<usize>,
+}
+
+fn phase(text: &str) -> Result<Phase, String> {
+    text.parse::<u8>()
+        .map_err(|error| error.to_string())?
+        .try_into()
+}
+
+impl Bench {
+    pub fn run(self, device: Device) -> Result<Outcome, Error> {
+        let settings = self.options.settings()?;
+        let data = if settings.data.is_some() || settings.renderer.is_some() {
+            settings.open_data()?
+        } else {
+            Box::new(bench::random_images(
+                ImageShape {
+                    height: 64,
+                    width: 64,
+                    channels: 3,
+                },
+                1024,
+                settings.seed,
+            )?)
+        };
+        let ms = bench::ms_per_step(&settings, &*data, self.phase, device, self.steps.get())?;
+        let (preset, batch, phase, threads) = (
+            &settings.preset,
+            settings.batch,
+            u8::from(self.phase),
+            rayon::current_num_threads(),
+        );
+        let rate = batch as f64 / ms * 1e3;
+        Ok(Outcome {
+            text: format!(
+                "{ms:.1} ms a step, {rate:.0} images/s: {preset}, Phase {phase}, batch {batch}, f32, {device}, {threads} threads\nThe images: {}",
+                data.description()
+            ),
+            json: json!({
+                "ms_per_step": ms, "images_per_second": rate, "preset": preset, "phase": phase, "batch": batch,
+                "precision": "f32", "device": device.to_string(), "threads": threads, "data": data.description(),
+            }),
+            success: true,
+        })
+    }
+}

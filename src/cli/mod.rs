@@ -1,0 +1,106 @@
+//! Parses a command, runs it through the library, and prints its result.
+
+mod bench;
+mod encode;
+mod options;
+mod train;
+
+use std::io::{self, Write};
+use std::num::NonZero;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand, ValueEnum};
+use lievae::{Device, Error};
+
+/// Train a variational autoencoder on a learned matrix Lie group, and see where order matters.
+#[derive(Parser)]
+#[command(name = "lievae", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Where to compute
+    #[arg(long, global = true, default_value = "auto")]
+    device: DeviceChoice,
+    /// The precision of the arithmetic
+    #[arg(long, global = true, default_value = "auto")]
+    precision: Precision,
+    /// How many threads to use; it changes no result [default: all cores]
+    #[arg(long, global = true, value_name = "N")]
+    threads: Option<NonZero<u16>>,
+    /// Print the result as one JSON object
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Train(train::Train),
+    Encode(encode::Encode),
+    Bench(bench::Bench),
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum DeviceChoice {
+    Auto,
+    Cpu,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Precision {
+    Auto,
+    F32,
+}
+
+/// A command's result, in both of its forms.
+struct Outcome {
+    text: String,
+    json: serde_json::Value,
+    success: bool,
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let threads = cli.threads.map_or(0, |threads| threads.get().into());
+    if let Err(error) = rayon::ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .build_global()
+    {
+        return fail(&error, 1);
+    }
+    let device = match (cli.device, cli.precision) {
+        (DeviceChoice::Auto | DeviceChoice::Cpu, Precision::Auto | Precision::F32) => {
+            Device::default()
+        }
+    };
+    let outcome = match cli.command {
+        Command::Train(command) => command.run(device),
+        Command::Encode(command) => command.run(device),
+        Command::Bench(command) => command.run(device),
+    };
+    match outcome {
+        Ok(Outcome {
+            text,
+            json,
+            success,
+        }) => match writeln!(
+            io::stdout(),
+            "{}",
+            if cli.json { json.to_string() } else { text }
+        ) {
+            Ok(()) => ExitCode::from(u8::from(!success)),
+            Err(error) => fail(&error, 1),
+        },
+        Err(error @ Error::Settings(_)) => fail(&error, 2),
+        Err(error) => fail(&error, 1),
+    }
+}
+
+fn fail(error: &dyn std::error::Error, status: u8) -> ExitCode {
+    note(&format!("error: {error}"));
+    ExitCode::from(status)
+}
+
+/// A message for the user. If standard error is closed, there is nobody to tell.
+fn note(message: &str) {
+    let _ = writeln!(io::stderr(), "{message}");
+}

@@ -1,0 +1,63 @@
+//! The options that choose settings.
+
+use std::path::PathBuf;
+
+use clap::builder::PossibleValuesParser;
+use lievae::settings::PRESETS;
+use lievae::{Error, Settings};
+
+/// Each of these overrides the ones before it.
+#[derive(clap::Args)]
+#[group(id = "settings")]
+pub struct SettingsOptions {
+    /// The settings to start from
+    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(PRESETS))]
+    preset: Option<String>,
+    /// A TOML file of settings, such as a run's config.toml
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Change one setting, as in --set batch=64
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    set: Vec<(String, String)>,
+    /// The model [default: commutator]
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// An HDF5, npz or npy file of images [default: the preset's built-in renderer]
+    #[arg(long, value_name = "PATH")]
+    data: Option<PathBuf>,
+    /// The seed of the weights, the order of the data and the noise
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text
+        .split_once('=')
+        .ok_or("it must have the form KEY=VALUE")?;
+    Ok((key.trim().into(), value.trim().into()))
+}
+
+impl SettingsOptions {
+    pub fn settings(self) -> Result<Settings, Error> {
+        let mut settings = match (&self.config, &self.preset) {
+            (Some(path), preset) => Settings::read(path, preset.as_deref())?,
+            (None, Some(preset)) => Settings::preset(preset)?,
+            (None, None) => {
+                return Err(Error::Settings(
+                    "choose the settings with --preset or --config".into(),
+                ));
+            }
+        };
+        for (key, value) in self
+            .set
+            .into_iter()
+            .chain(self.model.map(|name| ("model".into(), name)))
+        {
+            settings.set(&key, &value)?;
+        }
+        settings.data = self.data.or(settings.data);
+        settings.seed = self.seed.unwrap_or(settings.seed);
+        settings.validate()?;
+        Ok(settings)
+    }
+}

@@ -1,0 +1,68 @@
+//! `lievae train`.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+
+use lievae::{Device, Error, Run};
+use serde_json::json;
+
+use super::options::SettingsOptions;
+use super::{Outcome, note};
+
+/// Train a model through both phases, and write its report
+#[derive(clap::Args)]
+pub struct Train {
+    #[command(flatten)]
+    options: SettingsOptions,
+    /// Fit the whole schedule into this many steps, keeping its proportions
+    #[arg(long, value_name = "N")]
+    steps: Option<NonZero<u64>>,
+    /// The folder for the run
+    #[arg(long, value_name = "RUN", required_unless_present = "resume")]
+    out: Option<PathBuf>,
+    /// Go on with a run from its checkpoint
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["settings", "steps", "out"])]
+    resume: Option<PathBuf>,
+}
+
+impl Train {
+    pub fn run(self, device: Device) -> Result<Outcome, Error> {
+        let (run, data) = if let Some(folder) = self.resume {
+            let run = Run::open(folder)?;
+            if run.is_finished()? {
+                return outcome(&run);
+            }
+            let data = run.model()?.settings.open_data()?;
+            (run, data)
+        } else {
+            let mut settings = self.options.settings()?;
+            settings.steps = self.steps.map(NonZero::get).or(settings.steps);
+            let data = settings.open_data()?;
+            (
+                Run::create(
+                    self.out.expect("clap requires it without --resume"),
+                    &settings,
+                    &*data,
+                )?,
+                data,
+            )
+        };
+        note(&format!(
+            "Training on {}, with {device}",
+            data.description()
+        ));
+        run.train(&*data, device)?;
+        outcome(&run)
+    }
+}
+
+fn outcome(run: &Run) -> Result<Outcome, Error> {
+    let (summary, folder) = (run.summary()?, run.folder().display().to_string());
+    let mut json = json!(summary);
+    json["run"] = folder.as_str().into();
+    Ok(Outcome {
+        text: format!("{summary}\nThe run is in {folder}"),
+        json,
+        success: true,
+    })
+}

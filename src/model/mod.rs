@@ -1,0 +1,103 @@
+//! Models, as expressions. A model names no device, layout or buffer, and has no backward pass.
+
+mod commutator;
+mod discrete;
+mod layers;
+mod scope;
+
+use std::collections::BTreeMap;
+
+use lievae_backend::{Array, Tensor};
+
+pub use commutator::CommutatorVae;
+pub use layers::{Decoder, Dense, ImageEncoder, Trunk};
+pub use scope::{Init, Scope, stream};
+
+use crate::data::ImageShape;
+use crate::settings::ModelKind;
+use crate::{Error, Settings};
+
+/// Arrays by name, in PyTorch's layouts.
+pub type Weights = BTreeMap<String, Array>;
+
+/// What training and inference need of a model. Images are N×H×W×C, in [0, 1].
+pub trait Model: Send + Sync {
+    /// The posterior of each image.
+    fn encode<'g>(&self, scope: &Scope<'g>, images: Tensor<'g>) -> Posterior<'g>;
+
+    /// The images at the latents `t` and the likeliest categories of `logits`.
+    fn decode<'g>(&self, scope: &Scope<'g>, t: Tensor<'g>, logits: Tensor<'g>) -> Tensor<'g>;
+
+    /// The loss of one step of Phase 1.
+    fn objective<'g>(&self, scope: &Scope<'g>, images: Tensor<'g>) -> Objective<'g>;
+
+    /// The decoder of [`Action`] in the reference's arithmetic, for audits.
+    ///
+    /// # Errors
+    /// [`Error::Reference`] if the weights are not this model's.
+    fn reference_decoder(
+        &self,
+        weights: &Weights,
+    ) -> Result<Box<dyn lievae_reference::Decoder + Sync>, Error>;
+}
+
+/// What the encoders make of a batch.
+#[derive(Clone, Copy)]
+pub struct Posterior<'g> {
+    /// The means of the continuous latents, N×d.
+    pub mu: Tensor<'g>,
+    /// The logarithms of their variances, N×d.
+    pub logvar: Tensor<'g>,
+    /// The logits of all categorical variables, side by side.
+    pub logits: Tensor<'g>,
+}
+
+/// One step's loss.
+pub struct Objective<'g> {
+    /// The loss is their weighted sum. Each is logged by its name.
+    pub terms: Vec<Term<'g>>,
+    /// How the latents act, which the diagnostics and the hinge examine.
+    pub action: Action<'g>,
+}
+
+/// A named scalar of a step. With a weight of zero it is only logged.
+pub struct Term<'g> {
+    /// Its name in the log.
+    pub name: &'static str,
+    /// Its weight in the loss.
+    pub weight: f64,
+    /// Its value.
+    pub value: Tensor<'g>,
+}
+
+impl<'g> Term<'g> {
+    /// A term of the loss.
+    pub fn new(name: &'static str, weight: f64, value: Tensor<'g>) -> Self {
+        Self {
+            name,
+            weight,
+            value,
+        }
+    }
+}
+
+/// A group's action on a batch.
+pub struct Action<'g> {
+    /// A₁ … A_d, d×n×n.
+    pub generators: Tensor<'g>,
+    /// The sampled latents, N×d.
+    pub t: Tensor<'g>,
+    /// G = exp(Σ t_j A_j), N×n×n.
+    pub group: Tensor<'g>,
+    /// The state Ĝ·e_s that pairs of generators are tried on, N×n×columns.
+    pub state: Tensor<'g>,
+    /// From a state to an image.
+    pub decoder: Decoder<'g>,
+}
+
+/// The model that the settings name, for images of one shape.
+pub fn named(settings: &Settings, image: ImageShape) -> Box<dyn Model> {
+    match settings.model {
+        ModelKind::Commutator => Box::new(CommutatorVae::new(settings, image)),
+    }
+}

@@ -1,0 +1,189 @@
+//! A run's folder: training into it, and reading it back.
+
+mod checkpoint;
+mod files;
+mod log;
+mod progress;
+mod summary;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use lievae_backend::Device;
+
+pub(crate) use files::{write_atomically, write_bytes};
+pub use summary::Summary;
+
+use crate::data::Dataset;
+use crate::train::{Record, Schedule, State, Trainer};
+use crate::{Error, Settings, Trained, model};
+use log::Log;
+use progress::Progress;
+
+const CONFIG: &str = "config.toml";
+const METRICS: &str = "metrics.jsonl";
+const MODEL: &str = "model.safetensors";
+const CHECKPOINT: &str = "checkpoint.safetensors";
+const REPORT: &str = "report.html";
+
+/// The folder of one run.
+#[derive(Clone, Debug)]
+pub struct Run {
+    folder: PathBuf,
+}
+
+impl Run {
+    /// Starts a run in a folder, which is made if need be: saves its settings and its first state.
+    ///
+    /// # Errors
+    /// [`Error::File`] if the folder holds a run already, or cannot be written; those of [`State::new`].
+    pub fn create(
+        folder: impl Into<PathBuf>,
+        settings: &Settings,
+        data: &dyn Dataset,
+    ) -> Result<Self, Error> {
+        let run = Self {
+            folder: folder.into(),
+        };
+        let mut settings = settings.clone();
+        // The run must find its data again from any working folder.
+        if let Some(path) = settings.data.take() {
+            settings.data = Some(std::path::absolute(&path).map_err(Error::at(&path))?);
+        }
+        let state = State::new(&settings, &*model::named(&settings, data.shape()), data)?;
+        let config = settings.to_toml()?;
+
+        fs::create_dir_all(&run.folder).map_err(Error::at(&run.folder))?;
+        if let Some(name) = [CONFIG, METRICS, MODEL, CHECKPOINT, REPORT]
+            .into_iter()
+            .find(|name| run.path(name).exists())
+        {
+            return Err(Error::at(&run.folder)(format!(
+                "it already has a {name}; choose another folder, or resume the run"
+            )));
+        }
+        // Of two processes that start at once, only one makes this file.
+        File::create_new(run.path(METRICS)).map_err(Error::at(&run.path(METRICS)))?;
+        write_bytes(&run.path(CONFIG), config.as_bytes())?;
+        run.save(&state)?;
+        Ok(run)
+    }
+
+    /// As [`create`](Self::create), in the first of `stem-1`, `stem-2`, … that does not exist.
+    ///
+    /// # Errors
+    /// Those of [`create`](Self::create).
+    pub fn create_numbered(
+        stem: &str,
+        settings: &Settings,
+        data: &dyn Dataset,
+    ) -> Result<Self, Error> {
+        let unused = (1u64..)
+            .map(|number| PathBuf::from(format!("{stem}-{number}")))
+            .find(|folder| !folder.exists());
+        Self::create(unused.expect("some number is unused"), settings, data)
+    }
+
+    /// The run in a folder.
+    ///
+    /// # Errors
+    /// [`Error::File`] if there is none.
+    pub fn open(folder: impl Into<PathBuf>) -> Result<Self, Error> {
+        let run = Self {
+            folder: folder.into(),
+        };
+        if run.path(MODEL).is_file() {
+            Ok(run)
+        } else {
+            Err(Error::at(&run.folder)(format!(
+                "this is not a run: it has no {MODEL}"
+            )))
+        }
+    }
+
+    /// Trains from the checkpoint to the end of the schedule, with a progress bar if standard error
+    /// is a terminal, and progress lines if not. A finished run is left as it is.
+    ///
+    /// # Errors
+    /// [`Error::Stopped`] if training diverges or fails an audit; [`Error::File`] if another process
+    /// is training the run, or a file cannot be read or written; those of [`Trainer::resume`].
+    pub fn train(&self, data: &dyn Dataset, device: Device) -> Result<(), Error> {
+        let mut log = Log::lock(&self.path(METRICS))?;
+        let state = State::load(&self.path(CHECKPOINT))?;
+        log.keep(state.model.step)?;
+        let model = model::named(&state.model.settings, state.model.image);
+        let mut trainer = Trainer::resume(state, model, data, device)?;
+        let mut progress = Progress::new(&trainer);
+        let every = trainer.settings().checkpoint_every;
+        while !trainer.is_finished() {
+            let records = match trainer.advance(every - trainer.step() % every) {
+                Ok(records) => records,
+                Err(cause) => {
+                    let good = trainer.last_good();
+                    log.sync()?;
+                    self.save(good)?;
+                    return Err(Error::Stopped {
+                        cause: cause.into(),
+                        step: good.model.step,
+                        folder: self.folder.clone(),
+                    });
+                }
+            };
+            log.append(&records)?;
+            progress.show(&records);
+            if trainer.step().is_multiple_of(every) || trainer.is_finished() {
+                log.sync()?;
+                self.save(&trainer.state()?)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The model, as last saved.
+    ///
+    /// # Errors
+    /// Those of [`Trained::load`].
+    pub fn model(&self) -> Result<Trained, Error> {
+        Trained::load(&self.path(MODEL))
+    }
+
+    /// Whether the checkpoint has been through its whole schedule.
+    ///
+    /// # Errors
+    /// Those of [`Trained::load`].
+    pub fn is_finished(&self) -> Result<bool, Error> {
+        let model = Trained::load(&self.path(CHECKPOINT))?;
+        Ok(model.step >= Schedule::new(&model.settings, model.images).steps)
+    }
+
+    /// Every step so far.
+    ///
+    /// # Errors
+    /// [`Error::File`] if the log cannot be read.
+    pub fn records(&self) -> Result<Vec<Record>, Error> {
+        log::read(&self.path(METRICS))
+    }
+
+    /// How the run stands.
+    ///
+    /// # Errors
+    /// [`Error::File`] if the model or the log cannot be read.
+    pub fn summary(&self) -> Result<Summary, Error> {
+        Ok(Summary::new(&self.model()?, &self.records()?))
+    }
+
+    /// The folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+
+    /// The checkpoint goes last, so that it never claims a step that the model has not reached.
+    fn save(&self, state: &State) -> Result<(), Error> {
+        state.model.save(&self.path(MODEL))?;
+        state.save(&self.path(CHECKPOINT))
+    }
+}

@@ -1,0 +1,229 @@
+//! All that determines a run, in one typed schema that presets, files and `--set` go through.
+
+mod presets;
+mod validate;
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::data::{self, DSprites, Dataset, Shapes3d};
+
+pub use presets::PRESETS;
+
+/// The version of the settings' format, stored under the key `format`.
+const FORMAT: i64 = 1;
+
+/// The settings of a run. Start from a [`preset`](Self::preset), and change its fields.
+///
+/// `docs/model.md` says which values are the paper's and which are our readings.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The preset that supplies whatever a settings file leaves out.
+    pub preset: String,
+    /// The model to train.
+    pub model: ModelKind,
+    /// A file of images. Without one, the images come from `renderer`.
+    pub data: Option<PathBuf>,
+    /// The built-in data set.
+    pub renderer: Option<Renderer>,
+    /// Determines the initial weights, the order of the data and all noise.
+    pub seed: u64,
+
+    /// The size of the group's matrices.
+    pub n: usize,
+    /// The number of generators, and so of continuous latents.
+    pub d: usize,
+    /// The columns of the matrix e_s that the group acts on; n if not given.
+    pub columns: Option<usize>,
+    /// The number of categories of each categorical variable.
+    pub categories: Vec<usize>,
+    /// The width of a category's row in the embedding table.
+    pub embedding: usize,
+    /// The channels after each convolution of an encoder; the decoder mirrors them. If not given:
+    /// 32, 32, 64, 64, …, until the image is at most 4×4.
+    pub conv_widths: Option<Vec<usize>>,
+    /// The width of the hidden dense layer of each image encoder and of the decoder.
+    pub hidden: usize,
+    /// The standard deviation of the generators' initial entries.
+    pub init_scale: f64,
+
+    /// The reconstruction loss.
+    pub likelihood: Likelihood,
+    /// The temperature of the Gumbel-Softmax.
+    pub tau: f64,
+    /// The share of steps on which Ĝ stands in for G.
+    pub g_hat_share: f64,
+    /// The weight of `consistency`.
+    pub alpha: f64,
+    /// The weight of `kl`.
+    pub beta: f64,
+    /// The weight of `mi`.
+    pub lambda_mi: f64,
+    /// The weight of `usage`.
+    pub lambda_shape: f64,
+    /// The weight of `rec_shape`.
+    pub lambda_rec_shape: f64,
+    /// The weight of `shape_sep`.
+    pub lambda_shape_sep: f64,
+    /// The weight of `hinge`, in Phase 2.
+    pub lambda_unc: f64,
+
+    /// The images in a step.
+    pub batch: usize,
+    /// Adam's rate.
+    pub learning_rate: f64,
+    /// The length of Phase 1.
+    pub phase1_epochs: u64,
+    /// The length of Phase 2.
+    pub phase2_epochs: u64,
+    /// Shrinks or stretches the whole schedule to this many steps, keeping its proportions.
+    pub steps: Option<u64>,
+    /// Without `steps`, a schedule shorter than this, as on a small data set, is stretched to it.
+    pub min_steps: u64,
+    /// The steps between checkpoints.
+    pub checkpoint_every: u64,
+
+    /// The steps between diagnostics (K_diag). It is at most a twentieth of the run.
+    pub diagnose_every: u64,
+    /// The largest relative error that an audit allows in G, D and Δ.
+    pub audit_tolerance: f64,
+    /// The decay of the running means D̄ and Δ̄ in Phase 1, per diagnostic.
+    pub phase1_decay: f64,
+    /// Their decay in Phase 2, per step.
+    pub phase2_decay: f64,
+    /// The samples that each pair gets in a step of Phase 2; max(1, ⌊batch / pairs⌋) if not given.
+    pub pair_samples: Option<usize>,
+    /// The percentile of Δ̄ / D̄ over the pairs that C is calibrated to.
+    pub percentile: f64,
+    /// The ε that keeps the denominators of C and R̄ from zero.
+    pub epsilon: f64,
+    /// The least that C may be.
+    pub c_min: f64,
+    /// The most that C may be.
+    pub c_max: f64,
+    /// The epochs of Phase 2 for which C keeps its calibrated value.
+    pub c_freeze_epochs: u64,
+    /// The rate at which C then adapts (η_C).
+    pub c_rate: f64,
+    /// The share of pairs with an active hinge that C steers toward.
+    pub f_target: f64,
+}
+
+/// The models that can be trained by name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ModelKind {
+    /// The commutator-aware VAE.
+    Commutator,
+}
+
+/// The built-in data sets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Renderer {
+    /// [`Shapes3d`].
+    #[serde(rename = "3dshapes")]
+    Shapes3d,
+    /// [`DSprites`].
+    #[serde(rename = "dsprites")]
+    DSprites,
+}
+
+/// A reconstruction loss, summed over pixels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Likelihood {
+    /// For binary images.
+    CrossEntropy,
+    /// For all others.
+    SquaredError,
+}
+
+impl Settings {
+    /// Reads a TOML file, such as a run's `config.toml`, on top of a preset: the one given, or else
+    /// the one that the file names.
+    ///
+    /// # Errors
+    /// [`Error::File`] if it cannot be read, or for any error of [`from_toml`](Self::from_toml).
+    pub fn read(path: &Path, preset: Option<&str>) -> Result<Self, Error> {
+        let text = std::fs::read_to_string(path).map_err(Error::at(path))?;
+        Self::from_toml(&text, preset).map_err(Error::at(path))
+    }
+
+    /// As [`read`](Self::read), from the file's text.
+    ///
+    /// # Errors
+    /// [`Error::Settings`] for bad TOML, an unknown key, a wrong type, a newer format or no preset.
+    pub fn from_toml(text: &str, preset: Option<&str>) -> Result<Self, Error> {
+        let mut table: toml::Table = text.parse().map_err(invalid)?;
+        if let Some(format) = table
+            .remove("format")
+            .filter(|format| format.as_integer() != Some(FORMAT))
+        {
+            return Err(invalid(format!(
+                "these settings have format {format}, and this version reads {FORMAT}"
+            )));
+        }
+        let named = table.remove("preset");
+        let preset = preset.or(named.as_ref().and_then(toml::Value::as_str));
+        Self::preset(preset.ok_or_else(|| invalid("the settings name no `preset`"))?)?.with(table)
+    }
+
+    /// The settings as TOML that [`from_toml`](Self::from_toml) reads back.
+    ///
+    /// # Errors
+    /// [`Error::Settings`] if `data` is not Unicode, or a number is past TOML's range.
+    pub fn to_toml(&self) -> Result<String, Error> {
+        Ok(format!(
+            "format = {FORMAT}\n{}",
+            toml::to_string(self).map_err(invalid)?
+        ))
+    }
+
+    /// Changes one setting. The value is TOML, and a bare word is a string.
+    ///
+    /// # Errors
+    /// [`Error::Settings`] for an unknown key or a value of the wrong type.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<(), Error> {
+        let value = value.parse().unwrap_or_else(|_| toml::Value::from(value));
+        *self = self.with(toml::Table::from_iter([(key.into(), value)]))?;
+        Ok(())
+    }
+
+    /// Opens `data`, or else the built-in renderer.
+    ///
+    /// # Errors
+    /// [`Error::Data`] if the file cannot be read; [`Error::Settings`] if there is neither.
+    pub fn open_data(&self) -> Result<Box<dyn Dataset>, Error> {
+        match (&self.data, self.renderer) {
+            (Some(path), _) => Ok(data::open(path)?),
+            (None, Some(Renderer::Shapes3d)) => Ok(Box::new(Shapes3d::new())),
+            (None, Some(Renderer::DSprites)) => Ok(Box::new(DSprites::new())),
+            (None, None) => Err(invalid(format!(
+                "`{}` has no built-in images: name a file with --data",
+                self.preset
+            ))),
+        }
+    }
+
+    /// The pairs i < j of generators, in the order in which every result lists them.
+    pub fn pairs(&self) -> Vec<(usize, usize)> {
+        (0..self.d)
+            .flat_map(|i| (i + 1..self.d).map(move |j| (i, j)))
+            .collect()
+    }
+
+    fn with(&self, changes: toml::Table) -> Result<Self, Error> {
+        let mut table = toml::Table::try_from(self).map_err(invalid)?;
+        table.extend(changes);
+        table.try_into().map_err(invalid)
+    }
+}
+
+fn invalid(problem: impl ToString) -> Error {
+    Error::Settings(problem.to_string().trim_end().into())
+}

@@ -1,0 +1,107 @@
+//! The paper's settings for each of its data sets.
+
+use super::{Likelihood, ModelKind, Renderer, Settings, invalid};
+use crate::Error;
+
+/// The names that [`Settings::preset`] knows.
+pub const PRESETS: [&str; 4] = ["3dshapes", "dsprites", "cars3d", "celeba"];
+
+impl Settings {
+    /// The settings of one of the [`PRESETS`].
+    ///
+    /// # Errors
+    /// [`Error::Settings`] for any other name.
+    pub fn preset(name: &str) -> Result<Self, Error> {
+        let shapes = Self {
+            preset: name.into(),
+            model: ModelKind::Commutator,
+            data: None,
+            renderer: Some(Renderer::Shapes3d),
+            seed: 0,
+            n: 20,
+            d: 10,
+            columns: None,
+            categories: vec![4],
+            embedding: 64,
+            conv_widths: None,
+            hidden: 256,
+            init_scale: 2e-4,
+            likelihood: Likelihood::SquaredError,
+            tau: 0.67,
+            g_hat_share: 0.2,
+            alpha: 0.1,
+            beta: 1.0,
+            lambda_mi: 0.6,
+            lambda_shape: 0.1,
+            lambda_rec_shape: 0.02,
+            lambda_shape_sep: 0.001,
+            lambda_unc: 0.0007,
+            batch: 256,
+            learning_rate: 2e-4,
+            phase1_epochs: 41,
+            phase2_epochs: 89,
+            steps: None,
+            min_steps: 2000,
+            checkpoint_every: 1000,
+            diagnose_every: 200,
+            // √ε: half of f32's digits.
+            audit_tolerance: 3.5e-4,
+            phase1_decay: 0.8,
+            phase2_decay: 0.95,
+            pair_samples: None,
+            percentile: 90.0,
+            epsilon: 1e-8,
+            c_min: 1e-4,
+            c_max: 10_000.0,
+            c_freeze_epochs: 10,
+            c_rate: 0.05,
+            f_target: 0.5,
+        };
+        match name {
+            "3dshapes" => Ok(shapes),
+            "dsprites" => Ok(Self {
+                renderer: Some(Renderer::DSprites),
+                n: 10,
+                categories: vec![3],
+                likelihood: Likelihood::CrossEntropy,
+                lambda_unc: 0.0008,
+                phase2_epochs: 59,
+                ..shapes
+            }),
+            "cars3d" => Ok(Self {
+                renderer: None,
+                n: 10,
+                categories: vec![183],
+                embedding: 32,
+                tau: 1.5,
+                lambda_mi: 0.5,
+                lambda_shape: 0.2,
+                lambda_unc: 0.0001,
+                batch: 64,
+                phase1_epochs: 251,
+                phase2_epochs: 69,
+                c_max: 200.0,
+                ..shapes
+            }),
+            // The paper gives no epochs, batch or embedding width here, so those are 3DShapes'.
+            "celeba" => Ok(Self {
+                renderer: None,
+                d: 20,
+                categories: vec![3, 4, 4],
+                init_scale: 5e-4,
+                tau: 1.5,
+                lambda_mi: 0.1,
+                lambda_shape: 0.05,
+                lambda_unc: 10.0,
+                c_max: 200.0,
+                c_freeze_epochs: 5,
+                c_rate: 0.02,
+                ..shapes
+            }),
+            _ => Err(invalid(format!(
+                "there is no preset `{name}`; there are {}",
+                PRESETS.join(", ")
+            ))),
+        }
+    }
+}

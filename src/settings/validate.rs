@@ -1,0 +1,91 @@
+//! The range of each setting.
+
+use std::fmt::Debug;
+use std::ops::RangeInclusive;
+
+use super::{Settings, invalid};
+use crate::Error;
+
+impl Settings {
+    /// Checks that every setting is within its range.
+    ///
+    /// # Errors
+    /// [`Error::Settings`], which names the first that is not.
+    pub fn validate(&self) -> Result<(), Error> {
+        const LONGEST: u64 = 1 << 40;
+        let widths = self.conv_widths.as_deref();
+        within("seed", [self.seed], 0..=i64::MAX.cast_unsigned())?;
+        within("n", [self.n], 1..=64)?;
+        within("d", [self.d], 2..=128)?;
+        within("columns", self.columns, 1..=64)?;
+        within("the length of categories", [self.categories.len()], 1..=64)?;
+        within("categories", self.categories.iter().copied(), 2..=4096)?;
+        within("embedding", [self.embedding], 1..=4096)?;
+        within("the length of conv_widths", widths.map(<[_]>::len), 1..=8)?;
+        within(
+            "conv_widths",
+            widths.into_iter().flatten().copied(),
+            1..=1024,
+        )?;
+        within("hidden", [self.hidden], 1..=8192)?;
+        within("batch", [self.batch], 1..=16_384)?;
+        within("pair_samples", self.pair_samples, 1..=self.batch)?;
+        within("phase1_epochs", [self.phase1_epochs], 1..=1_000_000)?;
+        within("phase2_epochs", [self.phase2_epochs], 0..=1_000_000)?;
+        within("c_freeze_epochs", [self.c_freeze_epochs], 0..=1_000_000)?;
+        within("steps", self.steps, 1..=LONGEST)?;
+        within("min_steps", [self.min_steps], 0..=LONGEST)?;
+        within("checkpoint_every", [self.checkpoint_every], 1..=LONGEST)?;
+        within("diagnose_every", [self.diagnose_every], 1..=LONGEST)?;
+        within("percentile", [self.percentile], 0.0..=100.0)?;
+        let shares = [
+            ("g_hat_share", self.g_hat_share),
+            ("phase1_decay", self.phase1_decay),
+            ("phase2_decay", self.phase2_decay),
+            ("f_target", self.f_target),
+            ("audit_tolerance", self.audit_tolerance),
+        ];
+        let weights = [
+            ("init_scale", self.init_scale),
+            ("learning_rate", self.learning_rate),
+            ("alpha", self.alpha),
+            ("beta", self.beta),
+            ("lambda_mi", self.lambda_mi),
+            ("lambda_shape", self.lambda_shape),
+            ("lambda_rec_shape", self.lambda_rec_shape),
+            ("lambda_shape_sep", self.lambda_shape_sep),
+            ("lambda_unc", self.lambda_unc),
+            ("c_rate", self.c_rate),
+        ];
+        let positive = [
+            ("tau", self.tau),
+            ("epsilon", self.epsilon),
+            ("c_min", self.c_min),
+        ];
+        for (settings, range) in [
+            (&shares[..], 0.0..=1.0),
+            (&weights, 0.0..=1e30),
+            (&positive, 1e-30..=1e30),
+        ] {
+            settings
+                .iter()
+                .try_for_each(|&(name, value)| within(name, [value], range.clone()))?;
+        }
+        within("c_max", [self.c_max], self.c_min..=1e30)
+    }
+}
+
+fn within<T: PartialOrd + Debug>(
+    name: &str,
+    values: impl IntoIterator<Item = T>,
+    range: RangeInclusive<T>,
+) -> Result<(), Error> {
+    match values.into_iter().find(|value| !range.contains(value)) {
+        Some(value) => Err(invalid(format!(
+            "{name} must be from {:?} to {:?}, not {value:?}",
+            range.start(),
+            range.end()
+        ))),
+        None => Ok(()),
+    }
+}

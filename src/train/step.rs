@@ -1,0 +1,175 @@
+//! One step of training as one plan: noise, loss, hinge, gradients, Adam and the running means.
+//!
+//! The host reads nothing back after a step. Each step leaves its scalars in a row of a journal,
+//! which is read every few steps. A step whose exponentials meet a norm past their range changes no
+//! state, and neither does any after it, so the host finds the state from just before it.
+
+use lievae_backend::{Array, Graph, Plan, Tensor, lie};
+
+use super::Phase;
+use super::adam::Adam;
+use crate::data::ImageShape;
+use crate::model::{Action, Model, Objective, Scope, Term, Weights};
+use crate::ranged::{INITIAL_DOUBLINGS, NORM};
+use crate::{Settings, diagnostics};
+
+/// The batch, as bytes.
+pub(crate) const IMAGES: &str = "input.images";
+/// The number of the step, from 1.
+pub(super) const NUMBER: &str = "input.number";
+/// The journal's row for this step.
+pub(super) const ROW: &str = "input.row";
+/// The C of the hinge.
+pub(super) const C: &str = "input.c";
+/// Positive once a step has met a norm past its range.
+pub(super) const HALTED: &str = "halted";
+/// The running means D̄ and Δ̄.
+pub(crate) const MEANS: [&str; 2] = ["mean.d", "mean.delta"];
+/// The most steps between two readings of the journal.
+pub(super) const JOURNAL_ROWS: usize = 16;
+
+pub(super) struct StepPlan {
+    pub plan: Plan,
+    pub journal: Journal,
+    /// The state variables other than the weights, with their shapes. Each starts at zero.
+    pub variables: Vec<(String, Vec<usize>)>,
+}
+
+/// A variable with a row for each step.
+#[derive(Clone)]
+pub(super) struct Journal {
+    pub variable: String,
+    /// Causes come before their effects, so the first that is not finite is the one to blame.
+    pub columns: Vec<&'static str>,
+}
+
+/// State variables with their old and new values.
+#[derive(Default)]
+pub(super) struct Updates<'g>(Vec<(String, Tensor<'g>, Tensor<'g>)>);
+
+impl<'g> Updates<'g> {
+    /// Takes a sample into the running mean of this name, and returns the new mean.
+    pub fn running_mean(&mut self, name: &str, decay: f64, sample: Tensor<'g>) -> Tensor<'g> {
+        let old = sample.graph().read(name, &sample.shape());
+        let new = old * decay as f32 + sample * (1.0 - decay) as f32;
+        self.0.push((name.into(), old, new));
+        new
+    }
+}
+
+pub(super) fn initial_weights(
+    model: &dyn Model,
+    settings: &Settings,
+    image: ImageShape,
+) -> Weights {
+    let graph = Graph::new();
+    let scope = Scope::new(&graph, INITIAL_DOUBLINGS);
+    model.objective(&scope, scope.images(IMAGES, settings.batch, image));
+    scope.initial_weights(settings.seed)
+}
+
+pub(super) fn compile(
+    model: &dyn Model,
+    settings: &Settings,
+    image: ImageShape,
+    phase: Phase,
+    doublings: u32,
+) -> StepPlan {
+    let graph = Graph::new();
+    let scope = Scope::new(&graph, doublings);
+    let mut updates = Updates::default();
+
+    let Objective { mut terms, action } =
+        model.objective(&scope, scope.images(IMAGES, settings.batch, image));
+    if phase == Phase::Two {
+        terms.push(Term::new(
+            "hinge",
+            settings.lambda_unc,
+            hinge(&scope, &action, settings, &mut updates),
+        ));
+    }
+    let weighted = terms.iter().filter(|term| term.weight != 0.0);
+    let loss = weighted.fold(graph.fill(&[], 0.0), |sum, term| {
+        sum + term.value * term.weight as f32
+    });
+
+    let (names, weights): (Vec<_>, Vec<_>) = scope.parameters().into_iter().unzip();
+    let gradients = loss.gradients(&weights);
+    let squares = gradients
+        .iter()
+        .fold(graph.fill(&[], 0.0), |sum, gradient| {
+            sum + gradient.square().sum_all()
+        });
+    let adam = Adam::new(settings.learning_rate, graph.read(NUMBER, &[]));
+    let descents: Vec<_> = names
+        .iter()
+        .zip(gradients)
+        .map(|(name, gradient)| adam.descent(&mut updates, name, gradient))
+        .collect();
+    let variables = updates
+        .0
+        .iter()
+        .map(|(name, old, _)| (name.clone(), old.shape()))
+        .collect();
+    updates.0.extend(
+        names
+            .into_iter()
+            .zip(weights)
+            .zip(descents)
+            .map(|((name, old), descent)| (name, old, old - descent)),
+    );
+
+    let norm = scope.largest_norm();
+    let before = graph.read(HALTED, &[]);
+    let halted = before.if_positive(before, norm - lie::range(doublings));
+    graph.write(HALTED, halted);
+    for (name, old, new) in updates.0 {
+        graph.write(&name, halted.if_positive(old, new));
+    }
+
+    let mut scalars = vec![(NORM, norm)];
+    scalars.extend(terms.iter().map(|term| (term.name, term.value)));
+    scalars.extend([("loss", loss), ("gradient_norm", squares.sqrt())]);
+    let journal = journal(&graph, format!("journal.{}", u8::from(phase)), scalars);
+    StepPlan {
+        plan: graph.compile(),
+        journal,
+        variables,
+    }
+}
+
+/// The mean over pairs of max(0, C·D̄ − Δ̄)² (Eq 5). Its value is taken at the updated running
+/// means, and its gradient goes through this step's estimates.
+fn hinge<'g>(
+    scope: &Scope<'g>,
+    action: &Action<'g>,
+    settings: &Settings,
+    updates: &mut Updates<'g>,
+) -> Tensor<'g> {
+    let estimates = diagnostics::estimates(scope, action, settings);
+    let [d, delta] = [0, 1].map(|which| {
+        let fixed = estimates[which].detach();
+        updates.running_mean(MEANS[which], settings.phase2_decay, fixed)
+            + (estimates[which] - fixed)
+    });
+    (scope.graph().read(C, &[]) * d - delta)
+        .relu()
+        .square()
+        .mean_all()
+}
+
+fn journal(graph: &Graph, variable: String, scalars: Vec<(&'static str, Tensor)>) -> Journal {
+    let (columns, values): (Vec<_>, Vec<_>) = scalars
+        .into_iter()
+        .map(|(name, value)| (name, value.reshape(&[1])))
+        .unzip();
+    let rows = graph.constant(&Array::from_fn(&[JOURNAL_ROWS, 1], |row| row as f32));
+    let old = graph.read(&variable, &[JOURNAL_ROWS, columns.len()]);
+    graph.write(
+        &variable,
+        (rows - graph.read(ROW, &[]))
+            .square()
+            .if_positive(old, Tensor::concat(&values, 0)),
+    );
+    Journal { variable, columns }
+}

@@ -1,0 +1,352 @@
+//! Drives the step plan through the schedule.
+
+use lievae_backend::{Array, Device, Program, Session, lie};
+
+use super::step::{self, C, HALTED, IMAGES, JOURNAL_ROWS, Journal, MEANS, NUMBER, ROW};
+use super::{Batches, Calibration, Diagnostic, Phase, Record, Schedule, State};
+use crate::data::{Dataset, read_batch};
+use crate::diagnostics::{Audit, PairMeans, Probe};
+use crate::model::{self, Model, Scope, Weights, stream};
+use crate::ranged::{NORM, doublings_for};
+use crate::{Error, Settings};
+
+/// A run in progress.
+///
+/// ```no_run
+/// use lievae::{Device, Settings, data::DSprites, train::Trainer};
+///
+/// let data = DSprites::new();
+/// let mut trainer = Trainer::new(&Settings::preset("dsprites")?, &data, Device::default())?;
+/// while !trainer.is_finished() {
+///     for record in trainer.advance(u64::MAX)? {
+///         println!("{}: {}", record.step, record.terms["loss"]);
+///     }
+/// }
+/// let model = trainer.state()?.model;
+/// # Ok::<(), lievae::Error>(())
+/// ```
+pub struct Trainer<'d> {
+    model: Box<dyn Model>,
+    data: &'d dyn Dataset,
+    schedule: Schedule,
+    batches: Batches,
+    pixels: Vec<u8>,
+    session: Session,
+    loaded: Option<Loaded>,
+    probe: Probe,
+    /// The last state that passed an audit, or the first.
+    good: State,
+    /// With the session's variables, these are the current state.
+    step: u64,
+    doublings: u32,
+    calibration: Option<Calibration>,
+    variables: Vec<String>,
+}
+
+#[derive(Clone)]
+struct Loaded {
+    built_for: (Phase, u32),
+    program: Program,
+    journal: Journal,
+}
+
+impl<'d> Trainer<'d> {
+    /// Starts to train the model that the settings name.
+    ///
+    /// # Errors
+    /// Those of [`State::new`] and [`resume`](Self::resume).
+    pub fn new(settings: &Settings, data: &'d dyn Dataset, device: Device) -> Result<Self, Error> {
+        let model = model::named(settings, data.shape());
+        Self::resume(State::new(settings, &*model, data)?, model, data, device)
+    }
+
+    /// Goes on from a state, with any model.
+    ///
+    /// # Errors
+    /// [`Error::ImageShape`] or [`Error::Input`] unless the data has the shape and length that the
+    /// state was trained on; [`Error::Backend`] if the device fails.
+    pub fn resume(
+        state: State,
+        model: Box<dyn Model>,
+        data: &'d dyn Dataset,
+        device: Device,
+    ) -> Result<Self, Error> {
+        let (trained, settings) = (&state.model, &state.model.settings);
+        settings.validate()?;
+        trained.expect_shape(data.shape())?;
+        if data.len() != trained.images {
+            return Err(Error::Input(format!(
+                "the run began on {} images, and the data now has {}",
+                trained.images,
+                data.len()
+            )));
+        }
+        let mut session = Session::new(device);
+        for (name, array) in trained.weights.iter().chain(&state.variables) {
+            session.set(name, &array.shape, &array.data)?;
+        }
+        Ok(Self {
+            model,
+            data,
+            schedule: Schedule::new(settings, data.len()),
+            batches: Batches::new(data.len(), settings.batch, settings.seed),
+            pixels: vec![0; settings.batch * data.shape().bytes()],
+            session,
+            loaded: None,
+            probe: Probe::default(),
+            step: trained.step,
+            doublings: state.doublings,
+            calibration: state.calibration,
+            variables: state.variables.keys().cloned().collect(),
+            good: state,
+        })
+    }
+
+    /// The run's settings.
+    pub fn settings(&self) -> &Settings {
+        &self.good.model.settings
+    }
+
+    /// The run's schedule.
+    pub fn schedule(&self) -> Schedule {
+        self.schedule
+    }
+
+    /// The number of steps done.
+    pub fn step(&self) -> u64 {
+        self.step
+    }
+
+    /// Whether both phases are done.
+    pub fn is_finished(&self) -> bool {
+        self.step >= self.schedule.steps
+    }
+
+    /// The current state.
+    ///
+    /// # Errors
+    /// [`Error::Backend`] if the device fails.
+    pub fn state(&self) -> Result<State, Error> {
+        let fetch = |names: &mut dyn Iterator<Item = &String>| -> Result<Weights, Error> {
+            names
+                .map(|name| Ok((name.clone(), self.session.get(name)?)))
+                .collect()
+        };
+        Ok(State {
+            model: self
+                .good
+                .model
+                .at(self.step, fetch(&mut self.good.model.weights.keys())?),
+            variables: fetch(&mut self.variables.iter())?,
+            calibration: self.calibration,
+            doublings: self.doublings,
+        })
+    }
+
+    /// The last state that passed an audit, or the one that the trainer began with.
+    pub fn last_good(&self) -> &State {
+        &self.good
+    }
+
+    /// Takes a few steps, and at most `limit`, with any diagnostic, calibration or adaptation that
+    /// falls due. How a run is cut into calls changes nothing in it.
+    ///
+    /// # Errors
+    /// [`Error::Diverged`] or [`Error::Drifted`], after which only [`last_good`](Self::last_good)
+    /// is of use; [`Error::Backend`] if the device fails.
+    pub fn advance(&mut self, limit: u64) -> Result<Vec<Record>, Error> {
+        let schedule = self.schedule;
+        let due = |done: u64| schedule.diagnoses_at(done) || schedule.adaptations_at(done) > 0;
+        let last = schedule
+            .steps
+            .min(self.step + limit.min(JOURNAL_ROWS as u64));
+        let end = (self.step + 1..last)
+            .find(|&done| due(done))
+            .unwrap_or(last);
+        let mut records = Vec::new();
+        while self.step < end {
+            self.take_steps(end, &mut records)?;
+        }
+        if let Some(record) = records.last_mut() {
+            for _ in 0..schedule.adaptations_at(end) {
+                self.adapt()?;
+            }
+            if schedule.diagnoses_at(end) {
+                record.diagnostic = Some(self.diagnose(record.phase)?);
+                self.good = self.state()?;
+            }
+        }
+        Ok(records)
+    }
+
+    /// Runs until `end` steps are done, or until the exponentials need more doublings.
+    fn take_steps(&mut self, end: u64, records: &mut Vec<Record>) -> Result<(), Error> {
+        let phase = self.schedule.phase_after(self.step);
+        let Loaded {
+            program, journal, ..
+        } = self.load(phase)?;
+        let c = self.calibration.map_or(f64::NAN, |c| c.adapted);
+        self.session.set(C, &[], &[c as f32])?;
+        self.session.set(HALTED, &[], &[0f32])?;
+        for (row, step) in (self.step..end).enumerate() {
+            self.feed(step)?;
+            self.session.set(NUMBER, &[], &[(step + 1) as f32])?;
+            self.session.set(ROW, &[], &[row as f32])?;
+            self.session.run(program)?;
+        }
+
+        let rows = self.session.get(&journal.variable)?;
+        for row in (0..end - self.step).map(|row| rows.row(row as usize)) {
+            let step = self.step + 1;
+            let diverged = |term: &str, value: f32| Error::Diverged {
+                step,
+                term: term.into(),
+                value: value.into(),
+            };
+            let scalars = || journal.columns.iter().copied().zip(row.iter().copied());
+            if let Some((_, norm)) =
+                scalars().find(|&(name, norm)| name == NORM && norm > lie::range(self.doublings))
+            {
+                self.doublings = doublings_for(norm).ok_or_else(|| diverged(NORM, norm))?;
+                return Ok(());
+            }
+            if let Some((name, value)) = scalars().find(|(_, value)| !value.is_finite()) {
+                return Err(diverged(name, value));
+            }
+            let mut terms: std::collections::BTreeMap<_, _> = scalars()
+                .map(|(name, value)| (name.to_owned(), value))
+                .collect();
+            let g_hat = terms.remove("g_hat").is_some_and(|flag| flag > 0.0);
+            records.push(Record {
+                step,
+                phase,
+                g_hat,
+                terms,
+                diagnostic: None,
+            });
+            self.step = step;
+        }
+        Ok(())
+    }
+
+    fn load(&mut self, phase: Phase) -> Result<Loaded, Error> {
+        let built_for = (phase, self.doublings);
+        if let Some(loaded) = self
+            .loaded
+            .as_ref()
+            .filter(|loaded| loaded.built_for == built_for)
+        {
+            return Ok(loaded.clone());
+        }
+        let built = step::compile(
+            &*self.model,
+            self.settings(),
+            self.data.shape(),
+            phase,
+            self.doublings,
+        );
+        let program = self.session.load(&built.plan)?;
+        for (name, shape) in built.variables {
+            if !self.variables.contains(&name) {
+                self.store(&name, &Array::zeros(&shape))?;
+            }
+        }
+        let blank = Array::zeros(&[JOURNAL_ROWS, built.journal.columns.len()]);
+        self.session
+            .set(&built.journal.variable, &blank.shape, &blank.data)?;
+        Ok(self
+            .loaded
+            .insert(Loaded {
+                built_for,
+                program,
+                journal: built.journal,
+            })
+            .clone())
+    }
+
+    /// Gives the session the images and the noise of a step, from 0.
+    fn feed(&mut self, step: u64) -> Result<(), Error> {
+        let Settings { batch, seed, .. } = *self.settings();
+        read_batch(self.data, &self.batches.at(step), &mut self.pixels);
+        self.session
+            .set(IMAGES, &self.data.shape().batch(batch), &self.pixels)?;
+        Scope::set_step(&mut self.session, seed, step)
+    }
+
+    /// Sets a state variable.
+    fn store(&mut self, name: &str, value: &Array) -> Result<(), Error> {
+        if !self.variables.iter().any(|known| known == name) {
+            self.variables.push(name.into());
+        }
+        Ok(self.session.set(name, &value.shape, &value.data)?)
+    }
+
+    /// D̄ and Δ̄; `None` before the first diagnostic.
+    fn running_means(&self) -> Result<Option<PairMeans>, Error> {
+        if !self.variables.iter().any(|name| name == MEANS[0]) {
+            return Ok(None);
+        }
+        Ok(Some(PairMeans {
+            d: self.session.get(MEANS[0])?.data,
+            delta: self.session.get(MEANS[1])?.data,
+        }))
+    }
+
+    fn adapt(&mut self) -> Result<(), Error> {
+        if let (Some(means), Some(c)) = (self.running_means()?, &mut self.calibration) {
+            c.adapt(&means, &self.good.model.settings);
+        }
+        Ok(())
+    }
+
+    /// Measures every pair on the next step's batch, which the weights have not just been fitted to,
+    /// audits the measurement, and calibrates C if Phase 1 has ended.
+    fn diagnose(&mut self, phase: Phase) -> Result<Diagnostic, Error> {
+        let (step, settings) = (self.step, self.settings().clone());
+        self.feed(step)?;
+        let subject = (&*self.model, &settings, self.data.shape());
+        let measurement =
+            self.probe
+                .measure(&mut self.session, subject, &mut self.doublings, step)?;
+        let pairs = measurement.means();
+        for (term, values) in [("d", &pairs.d), ("delta", &pairs.delta)] {
+            if let Some(&value) = values.iter().find(|value| !value.is_finite()) {
+                return Err(Error::Diverged {
+                    step,
+                    term: term.into(),
+                    value: value.into(),
+                });
+            }
+        }
+        let decoder = self.model.reference_decoder(&self.state()?.model.weights)?;
+        let audit = Audit::of(
+            &measurement,
+            &*decoder,
+            stream("audit", settings.seed, step),
+        )?;
+        audit.check(settings.audit_tolerance, step)?;
+
+        let mut means = self.running_means()?.unwrap_or_else(|| pairs.clone());
+        if phase == Phase::One {
+            means.take_in(&pairs, settings.phase1_decay);
+            for (name, values) in MEANS.into_iter().zip([&means.d, &means.delta]) {
+                self.store(name, &Array::new(&[values.len()], values.clone()))?;
+            }
+        }
+        let c = self
+            .calibration
+            .unwrap_or_else(|| Calibration::new(&means, &settings));
+        if step >= self.schedule.phase1_steps {
+            self.calibration = Some(c);
+        }
+        Ok(Diagnostic {
+            c: c.adapted,
+            c_calibrated: c.calibrated,
+            r_bar: pairs.r_bar(c.adapted, settings.epsilon),
+            r_bar_calibrated: pairs.r_bar(c.calibrated, settings.epsilon),
+            f_active: means.f_active(c.adapted),
+            audit,
+            pairs,
+        })
+    }
+}
