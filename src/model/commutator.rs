@@ -175,7 +175,8 @@ impl Model for CommutatorVae {
                 "kl",
                 s.beta,
                 per_image(mu.square() + (logvar.exp_m1() - logvar)) / 2.0,
-            ),
+            )
+            .warmed_up(s.beta_warm_up),
             Term::new("mi", s.lambda_mi, categories.mi(code, predicted)),
             Term::new("usage", s.lambda_shape, categories.usage(logits)),
             Term::new(

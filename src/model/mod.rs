@@ -66,6 +66,8 @@ pub struct Term<'g> {
     pub name: &'static str,
     /// Its weight in the loss.
     pub weight: f64,
+    /// The share of the run, from its start, over which the weight rises from zero.
+    pub warm_up: f64,
     /// Its value.
     pub value: Tensor<'g>,
 }
@@ -76,7 +78,16 @@ impl<'g> Term<'g> {
         Self {
             name,
             weight,
+            warm_up: 0.0,
             value,
+        }
+    }
+
+    /// The same term, brought in gradually over a share of the run.
+    pub fn warmed_up(self, share: f64) -> Self {
+        Self {
+            warm_up: share,
+            ..self
         }
     }
 }

@@ -61,6 +61,8 @@ pub struct Settings {
     pub alpha: f64,
     /// The weight of `kl`.
     pub beta: f64,
+    /// The share of the run, from its start, over which β rises from zero.
+    pub beta_warm_up: f64,
     /// The weight of `mi`.
     pub lambda_mi: f64,
     /// The weight of `usage`.
@@ -76,6 +78,8 @@ pub struct Settings {
     pub batch: usize,
     /// Adam's rate.
     pub learning_rate: f64,
+    /// The share of the run, up to its end, over which the rate falls to zero.
+    pub rate_decay: f64,
     /// The length of Phase 1.
     pub phase1_epochs: u64,
     /// The length of Phase 2.

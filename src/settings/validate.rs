@@ -40,6 +40,8 @@ impl Settings {
         within("percentile", [self.percentile], 0.0..=100.0)?;
         let shares = [
             ("g_hat_share", self.g_hat_share),
+            ("beta_warm_up", self.beta_warm_up),
+            ("rate_decay", self.rate_decay),
             ("phase1_decay", self.phase1_decay),
             ("phase2_decay", self.phase2_decay),
             ("f_target", self.f_target),

@@ -17,10 +17,10 @@ pub(super) struct Adam<'g> {
 
 impl<'g> Adam<'g> {
     /// The optimiser of step `number`, from 1.
-    pub fn new(learning_rate: f64, number: Tensor<'g>) -> Self {
+    pub fn new(rate: Tensor<'g>, number: Tensor<'g>) -> Self {
         let correction = |beta: f64| -(number * beta.ln() as f32).exp_m1();
         Self {
-            step_size: learning_rate as f32 / correction(BETA1),
+            step_size: rate / correction(BETA1),
             root_correction: 1.0 / correction(BETA2).sqrt(),
         }
     }

@@ -15,18 +15,55 @@ use crate::{Settings, diagnostics};
 
 /// The batch, as bytes.
 pub(crate) const IMAGES: &str = "input.images";
-/// The number of the step, from 1.
-pub(super) const NUMBER: &str = "input.number";
-/// The journal's row for this step.
-pub(super) const ROW: &str = "input.row";
-/// The C of the hinge.
-pub(super) const C: &str = "input.c";
+/// The values of a [`Clock`].
+pub(super) const CLOCK: &str = "input.clock";
 /// Positive once a step has met a norm past its range.
 pub(super) const HALTED: &str = "halted";
 /// The running means D̄ and Δ̄.
 pub(crate) const MEANS: [&str; 2] = ["mean.d", "mean.delta"];
 /// The most steps between two readings of the journal.
 pub(super) const JOURNAL_ROWS: usize = 16;
+
+/// What the host tells a step, besides its images and the key of its noise.
+pub(super) struct Clock<'g> {
+    /// The number of the step, from 1.
+    number: Tensor<'g>,
+    /// The share of the run that is done before it, and the share that is left.
+    done: Tensor<'g>,
+    left: Tensor<'g>,
+    /// Its row of the journal.
+    row: Tensor<'g>,
+    /// The C of the hinge.
+    c: Tensor<'g>,
+}
+
+impl<'g> Clock<'g> {
+    /// The clock after `done` of `steps` steps.
+    pub fn values(done: u64, steps: u64, row: usize, c: f64) -> [f32; 5] {
+        let share = |part: u64| part as f64 / steps as f64;
+        [
+            (done + 1) as f64,
+            share(done),
+            share(steps - done),
+            row as f64,
+            c,
+        ]
+        .map(|value| value as f32)
+    }
+
+    fn read(graph: &'g Graph) -> Self {
+        let values = graph.read(CLOCK, &[5]);
+        let [number, done, left, row, c] =
+            std::array::from_fn(|k| values.take(0, [k]).reshape(&[]));
+        Self {
+            number,
+            done,
+            left,
+            row,
+            c,
+        }
+    }
+}
 
 pub(super) struct StepPlan {
     pub plan: Plan,
@@ -77,7 +114,7 @@ pub(super) fn compile(
 ) -> StepPlan {
     let graph = Graph::new();
     let scope = Scope::new(&graph, doublings);
-    let mut updates = Updates::default();
+    let (clock, mut updates) = (Clock::read(&graph), Updates::default());
 
     let Objective { mut terms, action } =
         model.objective(&scope, scope.images(IMAGES, settings.batch, image));
@@ -85,12 +122,12 @@ pub(super) fn compile(
         terms.push(Term::new(
             "hinge",
             settings.lambda_unc,
-            hinge(&scope, &action, settings, &mut updates),
+            hinge(&scope, &action, settings, clock.c, &mut updates),
         ));
     }
     let weighted = terms.iter().filter(|term| term.weight != 0.0);
     let loss = weighted.fold(graph.fill(&[], 0.0), |sum, term| {
-        sum + term.value * term.weight as f32
+        sum + term.value * ramp(clock.done, term.warm_up) * term.weight as f32
     });
 
     let (names, weights): (Vec<_>, Vec<_>) = scope.parameters().into_iter().unzip();
@@ -100,7 +137,10 @@ pub(super) fn compile(
         .fold(graph.fill(&[], 0.0), |sum, gradient| {
             sum + gradient.square().sum_all()
         });
-    let adam = Adam::new(settings.learning_rate, graph.read(NUMBER, &[]));
+    let adam = Adam::new(
+        ramp(clock.left, settings.rate_decay) * settings.learning_rate as f32,
+        clock.number,
+    );
     let descents: Vec<_> = names
         .iter()
         .zip(gradients)
@@ -130,11 +170,21 @@ pub(super) fn compile(
     let mut scalars = vec![(NORM, norm)];
     scalars.extend(terms.iter().map(|term| (term.name, term.value)));
     scalars.extend([("loss", loss), ("gradient_norm", squares.sqrt())]);
-    let journal = journal(&graph, format!("journal.{}", u8::from(phase)), scalars);
+    let journal = journal(clock.row, format!("journal.{}", u8::from(phase)), scalars);
     StepPlan {
         plan: graph.compile(),
         journal,
         variables,
+    }
+}
+
+/// min(1, share / length): a linear rise over `length`, if it has any.
+fn ramp(share: Tensor, length: f64) -> Tensor {
+    let one = share.filled(1.0);
+    if length > 0.0 {
+        (length as f32 - share).if_positive(share / length as f32, one)
+    } else {
+        one
     }
 }
 
@@ -144,6 +194,7 @@ fn hinge<'g>(
     scope: &Scope<'g>,
     action: &Action<'g>,
     settings: &Settings,
+    c: Tensor<'g>,
     updates: &mut Updates<'g>,
 ) -> Tensor<'g> {
     let estimates = diagnostics::estimates(scope, action, settings);
@@ -152,13 +203,11 @@ fn hinge<'g>(
         updates.running_mean(MEANS[which], settings.phase2_decay, fixed)
             + (estimates[which] - fixed)
     });
-    (scope.graph().read(C, &[]) * d - delta)
-        .relu()
-        .square()
-        .mean_all()
+    (c * d - delta).relu().square().mean_all()
 }
 
-fn journal(graph: &Graph, variable: String, scalars: Vec<(&'static str, Tensor)>) -> Journal {
+fn journal(row: Tensor, variable: String, scalars: Vec<(&'static str, Tensor)>) -> Journal {
+    let graph = row.graph();
     let (columns, values): (Vec<_>, Vec<_>) = scalars
         .into_iter()
         .map(|(name, value)| (name, value.reshape(&[1])))
@@ -167,7 +216,7 @@ fn journal(graph: &Graph, variable: String, scalars: Vec<(&'static str, Tensor)>
     let old = graph.read(&variable, &[JOURNAL_ROWS, columns.len()]);
     graph.write(
         &variable,
-        (rows - graph.read(ROW, &[]))
+        (rows - row)
             .square()
             .if_positive(old, Tensor::concat(&values, 0)),
     );

@@ -2,7 +2,7 @@
 
 use lievae_backend::{Array, Device, Program, Session, lie};
 
-use super::step::{self, C, HALTED, IMAGES, JOURNAL_ROWS, Journal, MEANS, NUMBER, ROW};
+use super::step::{self, CLOCK, Clock, HALTED, IMAGES, JOURNAL_ROWS, Journal, MEANS};
 use super::{Batches, Calibration, Diagnostic, Phase, Record, Schedule, State};
 use crate::data::{Dataset, read_batch};
 use crate::diagnostics::{Audit, PairMeans, Probe};
@@ -185,13 +185,12 @@ impl<'d> Trainer<'d> {
         let Loaded {
             program, journal, ..
         } = self.load(phase)?;
-        let c = self.calibration.map_or(f64::NAN, |c| c.adapted);
-        self.session.set(C, &[], &[c as f32])?;
+        let c = self.calibration.map_or(0.0, |c| c.adapted);
         self.session.set(HALTED, &[], &[0f32])?;
         for (row, step) in (self.step..end).enumerate() {
             self.feed(step)?;
-            self.session.set(NUMBER, &[], &[(step + 1) as f32])?;
-            self.session.set(ROW, &[], &[row as f32])?;
+            let clock = Clock::values(step, self.schedule.steps, row, c);
+            self.session.set(CLOCK, &[clock.len()], &clock)?;
             self.session.run(program)?;
         }
 
