@@ -19,6 +19,7 @@ mod error;
 mod export;
 pub mod model;
 mod ranged;
+mod report;
 mod run;
 pub mod settings;
 pub mod train;

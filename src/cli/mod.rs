@@ -3,6 +3,7 @@
 mod bench;
 mod encode;
 mod options;
+mod report;
 mod train;
 
 use std::io::{self, Write};
@@ -36,6 +37,7 @@ struct Cli {
 enum Command {
     Train(train::Train),
     Encode(encode::Encode),
+    Report(report::Report),
     Bench(bench::Bench),
 }
 
@@ -75,6 +77,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Train(command) => command.run(device),
         Command::Encode(command) => command.run(device),
+        Command::Report(command) => command.run(device),
         Command::Bench(command) => command.run(device),
     };
     match outcome {

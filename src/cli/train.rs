@@ -30,6 +30,11 @@ impl Train {
         let (run, data) = if let Some(folder) = self.resume {
             let run = Run::open(folder)?;
             if run.is_finished()? {
+                note("The run is finished already");
+                if !run.report_path().exists() {
+                    let data = run.model()?.settings.open_data();
+                    warn_if_unwritten(data.and_then(|data| run.write_report(&*data, device)));
+                }
                 return outcome(&run);
             }
             let data = run.model()?.settings.open_data()?;
@@ -51,8 +56,20 @@ impl Train {
             "Training on {}, with {device}",
             data.description()
         ));
-        run.train(&*data, device)?;
+        let trained = run.train(&*data, device);
+        if let Err(Error::Stopped { .. }) = trained {
+            warn_if_unwritten(run.write_report(&*data, device));
+        }
+        trained?;
+        run.write_report(&*data, device)?;
         outcome(&run)
+    }
+}
+
+/// For a report whose failure must not change the command's result.
+fn warn_if_unwritten(report: Result<PathBuf, Error>) {
+    if let Err(error) = report {
+        note(&format!("warning: no report was written: {error}"));
     }
 }
 
@@ -60,8 +77,14 @@ fn outcome(run: &Run) -> Result<Outcome, Error> {
     let (summary, folder) = (run.summary()?, run.folder().display().to_string());
     let mut json = json!(summary);
     json["run"] = folder.as_str().into();
+    let mut text = format!("{summary}\nThe run is in {folder}");
+    let report = Some(run.report_path()).filter(|path| path.exists());
+    if let Some(path) = &report {
+        text += &format!("\nIts report is {}", path.display());
+    }
+    json["report"] = report.map(|path| path.display().to_string()).into();
     Ok(Outcome {
-        text: format!("{summary}\nThe run is in {folder}"),
+        text,
         json,
         success: true,
     })

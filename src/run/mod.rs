@@ -16,7 +16,7 @@ pub use summary::Summary;
 
 use crate::data::Dataset;
 use crate::train::{Record, Schedule, State, Trainer};
-use crate::{Error, Settings, Trained, model};
+use crate::{Error, Settings, Trained, model, report};
 use log::Log;
 use progress::Progress;
 
@@ -170,6 +170,24 @@ impl Run {
     /// [`Error::File`] if the model or the log cannot be read.
     pub fn summary(&self) -> Result<Summary, Error> {
         Ok(Summary::new(&self.model()?, &self.records()?))
+    }
+
+    /// Writes `report.html`, with pictures of `data`, and returns its path. The run need not be finished.
+    ///
+    /// # Errors
+    /// [`Error::ImageShape`] unless the images have the model's shape; [`Error::File`] if the run
+    /// cannot be read or the page written; those of [`Inference::decode`](crate::Inference::decode).
+    /// Any earlier report is then unchanged.
+    pub fn write_report(&self, data: &dyn Dataset, device: Device) -> Result<PathBuf, Error> {
+        let page = report::page(&self.model()?, &self.records()?, data, device)?;
+        let path = self.report_path();
+        write_bytes(&path, page.as_bytes())?;
+        Ok(path)
+    }
+
+    /// Where the report is, once it is written.
+    pub fn report_path(&self) -> PathBuf {
+        self.path(REPORT)
     }
 
     /// The folder.
