@@ -148,10 +148,14 @@ impl Settings {
     /// the one that the file names.
     ///
     /// # Errors
-    /// [`Error::File`] if it cannot be read, or for any error of [`from_toml`](Self::from_toml).
+    /// [`Error::File`] if it cannot be read; [`Error::Settings`] if it is not UTF-8, and for any
+    /// error of [`from_toml`](Self::from_toml).
     pub fn read(path: &Path, preset: Option<&str>) -> Result<Self, Error> {
-        let text = std::fs::read_to_string(path).map_err(Error::at(path))?;
-        Self::from_toml(&text, preset).map_err(Error::at(path))
+        let bytes = std::fs::read(path).map_err(Error::at(path))?;
+        str::from_utf8(&bytes)
+            .map_err(|_| invalid("settings must be TOML, saved as UTF-8"))
+            .and_then(|text| Self::from_toml(text, preset))
+            .map_err(|problem| invalid(format!("{}: {problem}", path.display())))
     }
 
     /// As [`read`](Self::read), from the file's text.
