@@ -191,8 +191,11 @@ impl Settings {
     /// Changes one setting. The value is TOML, and a bare word is a string.
     ///
     /// # Errors
-    /// [`Error::Settings`] for an unknown key or a value of the wrong type.
+    /// [`Error::Settings`] for an unknown key, a value of the wrong type, or the key `preset`.
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), Error> {
+        if key == "preset" {
+            return Err(invalid("the preset comes first: choose it with --preset"));
+        }
         let value = value.parse().unwrap_or_else(|_| toml::Value::from(value));
         *self = self.with(toml::Table::from_iter([(key.into(), value)]))?;
         Ok(())
