@@ -8,7 +8,7 @@ use lievae::{Device, Error, bench};
 use serde_json::json;
 
 use super::Outcome;
-use super::options::SettingsOptions;
+use super::options::{SettingsOptions, positive};
 
 /// Time real training steps, with every hinge active
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ pub struct Bench {
     #[arg(long, default_value = "1", value_parser = phase)]
     phase: Phase,
     /// How many steps to take the median of
-    #[arg(long, value_name = "N", default_value = "20")]
+    #[arg(long, value_name = "N", default_value = "20", value_parser = positive::<NonZero<usize>>)]
     steps: NonZero<usize>,
 }
 

@@ -26,7 +26,7 @@ struct Cli {
     #[arg(long, global = true, default_value = "auto")]
     precision: Precision,
     /// How many threads to use; it changes no result [default: all cores]
-    #[arg(long, global = true, value_name = "N")]
+    #[arg(long, global = true, value_name = "N", value_parser = options::positive::<NonZero<u16>>)]
     threads: Option<NonZero<u16>>,
     /// Print the result as one JSON object
     #[arg(long, global = true)]

@@ -1,6 +1,7 @@
 //! The options that choose settings.
 
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use clap::builder::PossibleValuesParser;
 use lievae::settings::PRESETS;
@@ -35,6 +36,12 @@ fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
         .split_once('=')
         .ok_or("it must have the form KEY=VALUE")?;
     Ok((key.trim().into(), value.trim().into()))
+}
+
+/// Parses a `NonZero`, whose own message speaks of Rust's types.
+pub fn positive<T: FromStr>(text: &str) -> Result<T, &'static str> {
+    text.parse()
+        .map_err(|_| "it must be a whole number above 0, and not too large")
 }
 
 impl SettingsOptions {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use lievae::{Device, Error, Run};
 use serde_json::json;
 
-use super::options::SettingsOptions;
+use super::options::{SettingsOptions, positive};
 use super::{Outcome, note};
 
 /// Train a model through both phases, and write its report
@@ -15,7 +15,7 @@ pub struct Train {
     #[command(flatten)]
     options: SettingsOptions,
     /// Fit the whole schedule into this many steps, keeping its proportions
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = positive::<NonZero<u64>>)]
     steps: Option<NonZero<u64>>,
     /// The folder for the run
     #[arg(long, value_name = "RUN", required_unless_present = "resume")]

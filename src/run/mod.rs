@@ -53,13 +53,18 @@ impl Run {
         let state = State::new(&settings, &*model::named(&settings, data.shape()), data)?;
         let config = settings.to_toml()?;
 
+        if run.folder.is_file() {
+            return Err(Error::at(&run.folder)(
+                "this is a file, and a run needs a folder",
+            ));
+        }
         fs::create_dir_all(&run.folder).map_err(Error::at(&run.folder))?;
         if let Some(name) = [CONFIG, METRICS, MODEL, CHECKPOINT, REPORT]
             .into_iter()
             .find(|name| run.path(name).exists())
         {
             return Err(Error::at(&run.folder)(format!(
-                "it already has a {name}; choose another folder, or resume the run"
+                "it already has a {name}; choose another folder, or go on with --resume"
             )));
         }
         // Of two processes that start at once, only one makes this file.

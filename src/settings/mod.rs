@@ -227,8 +227,24 @@ impl Settings {
     fn with(&self, changes: toml::Table) -> Result<Self, Error> {
         let mut table = toml::Table::try_from(self).map_err(invalid)?;
         table.extend(changes);
-        table.try_into().map_err(invalid)
+        table.try_into().map_err(in_plain_words)
     }
+}
+
+/// serde speaks of Rust's types, which users of the command line need not know.
+fn in_plain_words(error: toml::de::Error) -> Error {
+    let words = [
+        ("unknown field", "unknown setting"),
+        ("unknown variant", "unknown value"),
+        ("expected usize", "expected a whole number, 0 or more,"),
+        ("expected u64", "expected a whole number, 0 or more,"),
+        ("expected f64", "expected a number"),
+        ("expected a sequence", "expected a list such as [4,4]"),
+        ("\nin `", " for `"),
+    ];
+    invalid(words.iter().fold(error.to_string(), |text, (rust, plain)| {
+        text.replace(rust, plain)
+    }))
 }
 
 fn invalid(problem: impl ToString) -> Error {
