@@ -45,7 +45,7 @@ impl Pen {
 pub struct Line {
     label: &'static str,
     pen: Pen,
-    points: Vec<(f64, f64)>,
+    pub points: Vec<(f64, f64)>,
 }
 
 impl Line {

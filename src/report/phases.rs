@@ -76,3 +76,82 @@ fn lines(history: &History) -> [Vec<Line>; 3] {
         )],
     ]
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::ImageShape;
+    use crate::diagnostics::{Audit, PairMeans};
+    use crate::train::{Record, Schedule};
+    use crate::{Settings, Trained};
+
+    /// The lines after `done` steps of a run of three, whose second step uses Ĝ and ends Phase 1.
+    /// Its one pair has D = 1 and Δ = 8 throughout, and C is 1, then 2 as calibrated, then 4.
+    fn lines_after(done: usize) -> [Vec<Line>; 3] {
+        let model = Trained {
+            settings: Settings {
+                steps: Some(3),
+                phase1_epochs: 2,
+                phase2_epochs: 1,
+                epsilon: 0.0,
+                ..Settings::preset("dsprites").unwrap()
+            },
+            image: ImageShape {
+                height: 1,
+                width: 1,
+                channels: 1,
+            },
+            data: String::new(),
+            images: 1,
+            step: 0,
+            weights: Default::default(),
+        };
+        let schedule = Schedule::new(&model.settings, 1);
+        let records =
+            [(1, 1.0, 1.0), (2, 2.0, 2.0), (3, 4.0, 2.0)].map(|(step, c, c_calibrated)| Record {
+                step,
+                phase: schedule.phase_after(step - 1),
+                g_hat: step == 2,
+                terms: [("recon".into(), 10.0 * step as f32)].into(),
+                diagnostic: Some(Diagnostic {
+                    c,
+                    c_calibrated,
+                    r_bar: 8.0 / c,
+                    r_bar_calibrated: 8.0 / c_calibrated,
+                    f_active: 0.0,
+                    audit: Audit {
+                        g: 0.0,
+                        d: 0.0,
+                        delta: 0.0,
+                    },
+                    pairs: PairMeans {
+                        d: vec![1.0],
+                        delta: vec![8.0],
+                    },
+                }),
+            });
+        lines(&History {
+            model: &model,
+            records: &records[..done],
+            schedule,
+        })
+    }
+
+    fn values(line: &Line) -> Vec<f64> {
+        line.points.iter().map(|point| point.1).collect()
+    }
+
+    #[test]
+    fn phase_1_is_redrawn_at_the_calibrated_c() {
+        assert_eq!(values(&lines_after(1)[1][0]), [8.0]);
+        let [swap, ratio, _] = lines_after(3);
+        assert_eq!(values(&swap[1]), [2.0; 3]);
+        assert_eq!(values(&ratio[0]), [4.0; 3]);
+        assert_eq!(ratio[1].points, [(3.0, 2.0)]);
+    }
+
+    #[test]
+    fn the_loss_leaves_out_the_steps_with_g_hat() {
+        assert_eq!(lines_after(3)[2][0].points, [(1.0, 10.0), (3.0, 30.0)]);
+    }
+}
