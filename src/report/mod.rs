@@ -62,9 +62,12 @@ pub(crate) fn page(
     let sections = [
         section("Summary", &findings::summary(&history, &sample)),
         section("The two phases", &phases::panels(&history)),
-        section("Reconstructions", &pictures::reconstructions(&mut sample)?),
-        section("Traversals", &pictures::traversals(&mut sample)?),
-        section("Categories", &pictures::categories(&mut sample)?),
+        section(
+            "Reconstructions",
+            &drawn(pictures::reconstructions(&mut sample))?,
+        ),
+        section("Traversals", &drawn(pictures::traversals(&mut sample))?),
+        section("Categories", &drawn(pictures::categories(&mut sample))?),
         section("Audit", &findings::audit(&history)),
         section("Settings", &settings(model)?),
     ];
@@ -74,9 +77,42 @@ pub(crate) fn page(
     ))
 }
 
+/// A model close to divergence may refuse its own latents, and its curves are then needed most.
+fn drawn(pictures: Result<String, Error>) -> Result<String, Error> {
+    match pictures {
+        Err(Error::Input(cause)) => {
+            Ok(format!("<p>These cannot be drawn: {}.</p>", escape(&cause)))
+        }
+        other => other,
+    }
+}
+
 fn settings(model: &Trained) -> Result<String, Error> {
     Ok(format!(
         "<p>Saved as a file, these lines repeat the run: <code>lievae train --config FILE --out RUN</code></p>\n<pre>{}</pre>",
         escape(&model.settings.to_toml()?)
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::DSprites;
+    use crate::train::State;
+    use crate::{Settings, model};
+
+    #[test]
+    fn latents_that_cannot_be_decoded_cost_only_their_pictures() {
+        let settings = Settings {
+            init_scale: 1e9,
+            conv_widths: Some(vec![4, 4]),
+            hidden: 8,
+            ..Settings::preset("dsprites").unwrap()
+        };
+        let data = DSprites::new();
+        let state = State::new(&settings, &*model::named(&settings, data.shape()), &data).unwrap();
+        let page = page(&state.model, &[], &data, Device::default()).unwrap();
+        assert_eq!(page.matches("cannot be drawn").count(), 3);
+        assert!(page.contains("<h2>Settings</h2>"));
+    }
 }

@@ -181,8 +181,8 @@ impl Run {
     ///
     /// # Errors
     /// [`Error::ImageShape`] unless the images have the model's shape; [`Error::File`] if the run
-    /// cannot be read or the page written; those of [`Inference::decode`](crate::Inference::decode).
-    /// Any earlier report is then unchanged.
+    /// cannot be read or the page written; [`Error::Input`] if there are no images;
+    /// [`Error::Backend`] if the device fails. Any earlier report is then unchanged.
     pub fn write_report(&self, data: &dyn Dataset, device: Device) -> Result<PathBuf, Error> {
         let page = report::page(&self.model()?, &self.records()?, data, device)?;
         let path = self.report_path();
