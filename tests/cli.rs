@@ -371,7 +371,7 @@ fn the_report_suits_any_images_and_categories() {
             "1 image of 9×150×1",
             "its 1 step:",
             "Variable 1",
-            "26 most used of 30",
+            "24 most used of 30",
         ],
     );
 

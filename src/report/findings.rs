@@ -64,12 +64,20 @@ fn loss(history: &History, summary: &Summary) -> Option<String> {
 
 fn usage(sample: &Sample) -> String {
     let latents = sample.latents();
-    let active = latents.iter().filter(|latent| !latent.is_collapsed());
+    let active = latents
+        .iter()
+        .filter(|latent| !latent.is_collapsed())
+        .count();
     let categories = sample.variables().concat();
     let used = categories.iter().filter(|category| category.images > 0);
+    let caveat = if active < latents.len() {
+        " R̄ is a mean over all pairs, those with a collapsed latent too."
+    } else {
+        ""
+    };
     format!(
-        "The model uses {} of its {} latents and {} of its {} categories.",
-        active.count(),
+        "The model uses {} of its {} latents and {} of its {} categories.{caveat}",
+        active,
         latents.len(),
         used.count(),
         categories.len()
@@ -131,7 +139,7 @@ pub fn audit(history: &History) -> String {
     format!(
         "<p>At each diagnostic, the f64 reference recomputes a few live samples of G, D and Δ. \
          Over {} in the log, the worst relative disagreement was <strong>{}</strong>, in {term} at step {}. \
-         Training stops at any above {}.</p>",
+         One above {} stops training, and is not logged.</p>",
         count(history.diagnostics().count() as u64, "audit"),
         number(error),
         HumanCount(step),

@@ -11,7 +11,7 @@ const RECONSTRUCTIONS: usize = 8;
 /// The values that a latent goes through, in standard deviations of the prior.
 const SWEEP: [f32; 9] = [-2.0, -1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0];
 /// Of a variable with more categories than this, only the most used are shown.
-const CATEGORIES: usize = 26;
+const CATEGORIES: usize = 24;
 
 pub fn reconstructions(sample: &mut Sample) -> Result<String, Error> {
     let shown = sample.images.iter().take(RECONSTRUCTIONS);
