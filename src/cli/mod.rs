@@ -3,6 +3,7 @@
 mod bench;
 mod encode;
 mod options;
+mod report;
 mod train;
 
 use std::io::{self, Write};
@@ -25,7 +26,7 @@ struct Cli {
     #[arg(long, global = true, default_value = "auto")]
     precision: Precision,
     /// How many threads to use; it changes no result [default: all cores]
-    #[arg(long, global = true, value_name = "N")]
+    #[arg(long, global = true, value_name = "N", value_parser = options::positive::<NonZero<u16>>)]
     threads: Option<NonZero<u16>>,
     /// Print the result as one JSON object
     #[arg(long, global = true)]
@@ -36,6 +37,7 @@ struct Cli {
 enum Command {
     Train(train::Train),
     Encode(encode::Encode),
+    Report(report::Report),
     Bench(bench::Bench),
 }
 
@@ -75,6 +77,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Train(command) => command.run(device),
         Command::Encode(command) => command.run(device),
+        Command::Report(command) => command.run(device),
         Command::Bench(command) => command.run(device),
     };
     match outcome {

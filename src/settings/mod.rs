@@ -152,10 +152,14 @@ impl Settings {
     /// the one that the file names.
     ///
     /// # Errors
-    /// [`Error::File`] if it cannot be read, or for any error of [`from_toml`](Self::from_toml).
+    /// [`Error::File`] if it cannot be read; [`Error::Settings`] if it is not UTF-8, and for any
+    /// error of [`from_toml`](Self::from_toml).
     pub fn read(path: &Path, preset: Option<&str>) -> Result<Self, Error> {
-        let text = std::fs::read_to_string(path).map_err(Error::at(path))?;
-        Self::from_toml(&text, preset).map_err(Error::at(path))
+        let bytes = std::fs::read(path).map_err(Error::at(path))?;
+        str::from_utf8(&bytes)
+            .map_err(|_| invalid("settings must be TOML, saved as UTF-8"))
+            .and_then(|text| Self::from_toml(text, preset))
+            .map_err(|problem| invalid(format!("{}: {problem}", path.display())))
     }
 
     /// As [`read`](Self::read), from the file's text.
@@ -191,8 +195,11 @@ impl Settings {
     /// Changes one setting. The value is TOML, and a bare word is a string.
     ///
     /// # Errors
-    /// [`Error::Settings`] for an unknown key or a value of the wrong type.
+    /// [`Error::Settings`] for an unknown key, a value of the wrong type, or the key `preset`.
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), Error> {
+        if key == "preset" {
+            return Err(invalid("the preset comes first: choose it with --preset"));
+        }
         let value = value.parse().unwrap_or_else(|_| toml::Value::from(value));
         *self = self.with(toml::Table::from_iter([(key.into(), value)]))?;
         Ok(())
@@ -224,8 +231,24 @@ impl Settings {
     fn with(&self, changes: toml::Table) -> Result<Self, Error> {
         let mut table = toml::Table::try_from(self).map_err(invalid)?;
         table.extend(changes);
-        table.try_into().map_err(invalid)
+        table.try_into().map_err(in_plain_words)
     }
+}
+
+/// serde speaks of Rust's types, which users of the command line need not know.
+fn in_plain_words(error: toml::de::Error) -> Error {
+    let words = [
+        ("unknown field", "unknown setting"),
+        ("unknown variant", "unknown value"),
+        ("expected usize", "expected a whole number, 0 or more,"),
+        ("expected u64", "expected a whole number, 0 or more,"),
+        ("expected f64", "expected a number"),
+        ("expected a sequence", "expected a list such as [4,4]"),
+        ("\nin `", " for `"),
+    ];
+    invalid(words.iter().fold(error.to_string(), |text, (rust, plain)| {
+        text.replace(rust, plain)
+    }))
 }
 
 fn invalid(problem: impl ToString) -> Error {
