@@ -76,7 +76,9 @@ pub struct Settings {
 
     /// The images in a step.
     pub batch: usize,
-    /// Adam's rate.
+    /// The optimiser.
+    pub optimizer: OptimizerKind,
+    /// Its rate.
     pub learning_rate: f64,
     /// The share of the run, up to its end, over which the rate falls to zero.
     pub rate_decay: f64,
@@ -124,6 +126,17 @@ pub struct Settings {
 pub enum ModelKind {
     /// The commutator-aware VAE.
     Commutator,
+}
+
+/// The optimisers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum OptimizerKind {
+    /// Adam, as in the paper.
+    Adam,
+    /// Muon for the weights of the inner layers, and Adam for all else.
+    Muon,
 }
 
 /// The built-in data sets.

@@ -1,6 +1,6 @@
 //! The paper's settings for each of its data sets.
 
-use super::{Likelihood, ModelKind, Renderer, Settings, invalid};
+use super::{Likelihood, ModelKind, OptimizerKind, Renderer, Settings, invalid};
 use crate::Error;
 
 /// The names that [`Settings::preset`] knows.
@@ -38,6 +38,7 @@ impl Settings {
             lambda_shape_sep: 0.001,
             lambda_unc: 0.0007,
             batch: 256,
+            optimizer: OptimizerKind::Adam,
             learning_rate: 2e-4,
             rate_decay: 0.0,
             phase1_epochs: 41,

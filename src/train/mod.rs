@@ -1,8 +1,8 @@
 //! Both phases of training, with no file or terminal involved. [`Run`](crate::Run) adds those.
 
-mod adam;
 mod batches;
 mod calibration;
+mod optimizer;
 mod record;
 mod schedule;
 mod state;

@@ -1,4 +1,4 @@
-//! One step of training as one plan: noise, loss, hinge, gradients, Adam and the running means.
+//! One step of training as one plan: noise, loss, hinge, gradients, the optimiser and the running means.
 //!
 //! The host reads nothing back after a step. Each step leaves its scalars in a row of a journal,
 //! which is read every few steps. A step whose exponentials meet a norm past their range changes no
@@ -7,7 +7,7 @@
 use lievae_backend::{Array, Graph, Plan, Tensor, lie};
 
 use super::Phase;
-use super::adam::Adam;
+use super::optimizer::Optimizer;
 use crate::data::ImageShape;
 use crate::model::{Action, Model, Objective, Scope, Term, Weights};
 use crate::ranged::{INITIAL_DOUBLINGS, NORM};
@@ -137,14 +137,15 @@ pub(super) fn compile(
         .fold(graph.fill(&[], 0.0), |sum, gradient| {
             sum + gradient.square().sum_all()
         });
-    let adam = Adam::new(
+    let optimizer = Optimizer::new(
+        settings.optimizer,
         ramp(clock.left, settings.rate_decay) * settings.learning_rate as f32,
         clock.number,
     );
     let descents: Vec<_> = names
         .iter()
         .zip(gradients)
-        .map(|(name, gradient)| adam.descent(&mut updates, name, gradient))
+        .map(|(name, gradient)| optimizer.descent(&mut updates, name, gradient))
         .collect();
     let variables = updates
         .0
