@@ -147,8 +147,8 @@ pub fn pair_uncertainty<T: Real>(
 /// For the pair i, j, X is t_i A_i, Y is t_j A_j, and the state s is Ĝ e_s.
 ///
 /// The step between the two states comes from [`order_swap`]. Where it is below √ε of the state,
-/// the two images would cancel, and the decoder's derivative at the midpoint stands in for their
-/// difference. So at least about half of Δ's digits are right, however small it is.
+/// or the two images differ from the decoder's derivative at the midpoint only by their own
+/// rounding, subtracting them would cancel, and that derivative stands in for their difference.
 ///
 /// # Errors
 /// Those of [`order_swap`] and of the decoder; [`Error::Shape`] unless the state has n rows and the
@@ -162,13 +162,18 @@ pub fn decoded_order_swap<T: Real>(
     let step = act(&order_swap(x, y)?, state)?;
     let start = act(&expm(y)?, &act(&expm(x)?, state)?)?;
     let [length, scale] = [&step, &start].map(|m| euclidean_norm(m.as_slice()));
-    let change = if length < T::default_epsilon().sqrt().into() * scale {
-        let midpoint = &start + &step * T::nearest(0.5);
-        images([decoder.jvp(&midpoint, &step)])?.remove(0)
-    } else {
-        let ends = images([decoder.decode(&(&start + step)), decoder.decode(&start)])?;
-        &ends[0] - &ends[1]
-    };
+    let midpoint = &start + &step * T::nearest(0.5);
+    let decoded = images([
+        decoder.decode(&(&start + &step)),
+        decoder.decode(&start),
+        decoder.jvp(&midpoint, &step),
+    ])?;
+    let (subtracted, linear) = (&decoded[0] - &decoded[1], &decoded[2]);
+    let epsilon: f64 = T::default_epsilon().into();
+    let rounding = 8.0 * epsilon * euclidean_norm(decoded[0].as_slice());
+    let cancels = length < epsilon.sqrt() * scale
+        || euclidean_norm((&subtracted - linear).as_slice()) < rounding;
+    let change = if cancels { linear } else { &subtracted };
     norm_in_range(euclidean_norm(change.as_slice()))
 }
 
