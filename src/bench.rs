@@ -47,7 +47,7 @@ pub fn trainer<'d>(
     Trainer::resume(state, model, data, device)
 }
 
-/// The median time of a step, in milliseconds, over `steps` steps of a [`trainer`].
+/// The median time of a step, in milliseconds, over `steps` timings of a [`trainer`].
 ///
 /// # Errors
 /// Those of [`Trainer::new`] and [`Trainer::advance`].
@@ -59,15 +59,34 @@ pub fn ms_per_step(
     steps: usize,
 ) -> Result<f64, Error> {
     let mut trainer = trainer(settings, data, phase, device)?;
+    // A GPU is timed over runs of steps, so that the host queues ahead as it does in training.
+    let run = if matches!(device, Device::Cuda(_)) {
+        u64::MAX
+    } else {
+        1
+    };
     let mut times = Vec::new();
     for _ in 0..WARM_UP + steps.max(1) {
         let start = Instant::now();
-        trainer.advance(1)?;
-        times.push(start.elapsed().as_secs_f64() * 1e3);
+        let taken = trainer.advance(run)?.len();
+        times.push(start.elapsed().as_secs_f64() * 1e3 / taken as f64);
     }
     let times = &mut times[WARM_UP..];
     times.sort_by(f64::total_cmp);
     Ok(times[(times.len() - 1) / 2].midpoint(times[times.len() / 2]))
+}
+
+/// The name and the seconds of each kernel of a step, when it runs alone.
+///
+/// # Errors
+/// Those of [`ms_per_step`]; [`Error::Backend`] unless the device is a CUDA one.
+pub fn profile(
+    settings: &Settings,
+    data: &dyn Dataset,
+    phase: Phase,
+    device: Device,
+) -> Result<Vec<(String, f64)>, Error> {
+    trainer(settings, data, phase, device)?.profile()
 }
 
 /// Images of random bytes, for timing a preset whose data is not at hand.

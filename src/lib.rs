@@ -26,7 +26,7 @@ pub mod train;
 mod trained;
 
 pub use error::Error;
-pub use lievae_backend::{self as backend, Array, Device};
+pub use lievae_backend::{self as backend, Array, Device, Precision};
 pub use lievae_reference as reference;
 pub use run::{Run, Summary};
 pub use settings::Settings;

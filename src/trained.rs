@@ -52,7 +52,7 @@ impl Trained {
     /// # Errors
     /// [`Error::Backend`] if the device fails.
     pub fn as_model(&self, model: Box<dyn Model>, device: Device) -> Result<Inference, Error> {
-        let mut session = Session::new(device);
+        let mut session = Session::new(device)?;
         for (name, array) in &self.weights {
             session.set(name, &array.shape, &array.data)?;
         }

@@ -20,11 +20,17 @@ pub enum Error {
         asked: String,
     },
     /// The device refused an allocation.
-    #[error("cannot allocate {} MiB: {source}", bytes >> 20)]
+    #[error("cannot allocate {} MiB ({cause}); use a smaller batch or model, or free some memory", bytes >> 20)]
     Memory {
         /// The size asked for.
         bytes: usize,
         /// The system's reason.
-        source: std::io::Error,
+        cause: String,
     },
+    /// The device cannot be used. The message says what to do.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The device, its driver or its compiler failed.
+    #[error("{0}")]
+    Device(String),
 }

@@ -52,7 +52,7 @@ impl Graph {
         for pass in chosen {
             pass.compile(&mut self.inner.borrow_mut(), ());
         }
-        passes::lower(&self)
+        passes::lay_out(&self)
     }
 
     /// Evaluates the graph with Luminal's own executor, one operator at a time, and returns the
@@ -222,7 +222,7 @@ impl Operator for Node {
             return vec![inputs[0].0.borrowed().clone()];
         }
         let alone = || {
-            let (graph, mut session) = (Graph::new(), Session::new(Device::default()));
+            let (graph, mut session) = (Graph::new(), Session::new(Device::default())?);
             let mut operands = Vec::new();
             for (slot, (value, tracker)) in inputs.iter().enumerate() {
                 let shape: Vec<_> = tracker

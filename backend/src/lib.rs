@@ -13,7 +13,7 @@
 //! let loss = (w - 3.0).square().sum_all();
 //! graph.write("w", w - 0.25 * loss.gradients(&[w])[0]);
 //!
-//! let mut session = Session::new(Device::default());
+//! let mut session = Session::new(Device::default())?;
 //! let step = session.load(&graph.compile())?;
 //! session.set("w", &[2], &[1.0f32, 5.0])?;
 //! session.run(step)?;
@@ -23,6 +23,8 @@
 
 mod array;
 mod cpu;
+pub mod cuda;
+mod device;
 mod error;
 mod graph;
 pub mod lie;
@@ -31,13 +33,23 @@ pub mod op;
 mod passes;
 pub mod plan;
 mod session;
+pub mod stages;
 mod tensor;
 
 pub use array::{Array, DType, Element};
 pub use cpu::Isa;
+pub use device::{Device, Precision};
 pub use error::Error;
 pub use graph::Graph;
 pub use passes::Pass;
 pub use plan::Plan;
-pub use session::{Device, Program, Session};
+pub use session::{Program, Session, Table};
 pub use tensor::Tensor;
+
+/// The folder for all that can be made again: `LIEVAE_CACHE`, or else `lievae` in the user's cache folder.
+pub fn cache_folder() -> Option<std::path::PathBuf> {
+    let chosen = std::env::var_os("LIEVAE_CACHE").filter(|folder| !folder.is_empty());
+    chosen
+        .map(Into::into)
+        .or_else(|| Some(dirs::cache_dir()?.join("lievae")))
+}

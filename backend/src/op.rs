@@ -48,7 +48,7 @@ pub enum Op {
     Spread(Indices),
 
     /// A product of two matrices, or of two batches of matrices.
-    Matmul,
+    Matmul(Accuracy),
     /// `(large, weights) → small`: a 4×4 convolution with stride 2 and padding 1.
     ///
     /// `large` is N×2H×2W×L, `small` is N×H×W×S and `weights` is S×L×4×4. The three convolution
@@ -58,6 +58,15 @@ pub enum Op {
     ConvTranspose,
     /// `(large, small) → weights`: the gradient of either convolution by its weights.
     ConvWeights,
+}
+
+/// Whether a product may give up digits for speed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Accuracy {
+    /// f32 at every precision, as the Lie algebra and the losses need.
+    Full,
+    /// Its operands are rounded to the device's [`Precision`](crate::Precision), as a convolution's are.
+    Layer,
 }
 
 /// A function of one number.

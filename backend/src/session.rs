@@ -1,53 +1,63 @@
 //! Variables on a device, and the plans that run on them.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use crate::array::volume;
-use crate::{Array, DType, Element, Error, Isa, Plan, cpu};
-
-/// Where plans run.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub enum Device {
-    /// The threads of rayon's current pool. Their number never changes a bit of any result.
-    Cpu(Isa),
-}
-
-impl Default for Device {
-    /// The fastest that this machine has.
-    fn default() -> Self {
-        Self::Cpu(Isa::best())
-    }
-}
-
-impl Device {
-    /// Every device that this machine has, the fastest first.
-    pub fn available() -> Vec<Self> {
-        Isa::available().into_iter().map(Self::Cpu).collect()
-    }
-}
-
-impl std::fmt::Display for Device {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self {
-            Self::Cpu(isa) => write!(f, "cpu ({isa})"),
-        }
-    }
-}
+use crate::{Array, DType, Device, Element, Error, Plan};
 
 /// What a device does for a session. Buffers and programs are numbered in order of creation.
+///
+/// Calls take effect in order, and only `download` need wait for those before it.
 pub(crate) trait Executor: Send {
     fn allocate(&mut self, bytes: usize) -> Result<usize, Error>;
-    fn upload(&mut self, buffer: usize, bytes: &[u8]) -> Result<(), Error>;
+    fn upload(&mut self, buffer: usize, offset: usize, bytes: &[u8]) -> Result<(), Error>;
     fn download(&self, buffer: usize, bytes: &mut [u8]) -> Result<(), Error>;
-    /// Prepares a plan whose variables are in the given buffers.
-    fn load(&mut self, plan: &Plan, variables: &[usize]) -> Result<usize, Error>;
+    /// Copies the given rows of `table`, one after another, to `target`.
+    fn gather(
+        &mut self,
+        target: usize,
+        table: usize,
+        row_bytes: usize,
+        rows: &[usize],
+    ) -> Result<(), Error>;
+    /// Prepares a plan whose variables and constants are in the given buffers.
+    fn load(
+        &mut self,
+        plan: &Plan,
+        variables: &[usize],
+        constants: &[usize],
+    ) -> Result<usize, Error>;
     fn run(&mut self, program: usize) -> Result<(), Error>;
+
+    /// The bytes that are free in memory apart from the host's, if the device has any.
+    fn free_bytes(&self) -> Result<usize, Error> {
+        Ok(0)
+    }
+
+    /// Runs a program's kernels one by one, and returns the name and the seconds of each. Not every
+    /// device can.
+    fn profile(&mut self, _program: usize) -> Result<Vec<(String, f64)>, Error> {
+        Err(Error::Unavailable(
+            "only a CUDA device can time its kernels one by one".into(),
+        ))
+    }
 }
 
 /// A plan that the session which returned this is ready to run.
 #[derive(Clone, Copy, Debug)]
 pub struct Program(usize);
+
+/// Rows of bytes, such as a data set, on the device of the session that returned this.
+#[derive(Clone, Copy, Debug)]
+pub struct Table {
+    buffer: usize,
+    rows: usize,
+    row_bytes: usize,
+}
+
+/// The bytes of a table that the host holds at once.
+const TABLE_CHUNK: usize = 8 << 20;
 
 /// A set of named variables on one device. All the plans that it loads share them, and one arena.
 pub struct Session {
@@ -66,15 +76,15 @@ struct Slot {
 
 impl Session {
     /// A session with no variables.
-    pub fn new(device: Device) -> Self {
-        let executor = match device {
-            Device::Cpu(isa) => Box::new(cpu::Cpu::new(isa)),
-        };
-        Self {
-            executor,
+    ///
+    /// # Errors
+    /// [`Error::Unavailable`] if this machine does not have the device.
+    pub fn new(device: Device) -> Result<Self, Error> {
+        Ok(Self {
+            executor: device.executor()?,
             slots: HashMap::new(),
             unchecked: HashMap::new(),
-        }
+        })
     }
 
     /// Prepares a plan, and allocates all that it needs.
@@ -88,7 +98,14 @@ impl Session {
             .iter()
             .map(|v| Ok(self.slot(&v.name, v.dtype, &v.shape)?.buffer));
         let buffers = buffers.collect::<Result<Vec<_>, Error>>()?;
-        let program = self.executor.load(plan, &buffers)?;
+        let mut constants = Vec::new();
+        for constant in &plan.constants {
+            let buffer = self.executor.allocate(size_of_val(&**constant))?;
+            self.executor
+                .upload(buffer, 0, bytemuck::cast_slice(constant))?;
+            constants.push(buffer);
+        }
+        let program = self.executor.load(plan, &buffers, &constants)?;
         self.unchecked.insert(
             program,
             plan.variables
@@ -139,7 +156,78 @@ impl Session {
         let slot = self.slot(name, T::DTYPE, shape)?;
         slot.set = true;
         let buffer = slot.buffer;
-        self.executor.upload(buffer, bytemuck::cast_slice(data))
+        self.executor.upload(buffer, 0, bytemuck::cast_slice(data))
+    }
+
+    /// Times each kernel of a program that has run before, as (name, seconds). Each is
+    /// repeated, so the variables that the program writes are of no use afterwards.
+    ///
+    /// # Errors
+    /// [`Error::Unavailable`] unless the device is a CUDA one.
+    pub fn profile(&mut self, Program(program): Program) -> Result<Vec<(String, f64)>, Error> {
+        self.executor.profile(program)
+    }
+
+    /// The bytes that are free on the device; none if it has only the host's memory.
+    ///
+    /// # Errors
+    /// [`Error::Device`] if the device fails.
+    pub fn free_bytes(&self) -> Result<usize, Error> {
+        self.executor.free_bytes()
+    }
+
+    /// Puts `rows` rows of `row_bytes` bytes on the device. `fill` is called for a few at a time, in
+    /// order, so the host never holds them all.
+    ///
+    /// # Errors
+    /// [`Error::Memory`] if they do not fit.
+    pub fn table(
+        &mut self,
+        rows: usize,
+        row_bytes: usize,
+        mut fill: impl FnMut(Range<usize>, &mut [u8]),
+    ) -> Result<Table, Error> {
+        let buffer = self.executor.allocate(rows * row_bytes)?;
+        let chunk_rows = TABLE_CHUNK.div_ceil(row_bytes).min(rows);
+        let mut chunk = vec![0; chunk_rows * row_bytes];
+        for start in (0..rows).step_by(chunk_rows) {
+            let range = start..rows.min(start + chunk_rows);
+            let bytes = &mut chunk[..range.len() * row_bytes];
+            fill(range, bytes);
+            self.executor.upload(buffer, start * row_bytes, bytes)?;
+        }
+        Ok(Table {
+            buffer,
+            rows,
+            row_bytes,
+        })
+    }
+
+    /// Gives a u8 variable the chosen rows of a table as its value, without a trip through the host.
+    ///
+    /// # Errors
+    /// Those of [`set`](Self::set).
+    ///
+    /// # Panics
+    /// Unless the table has those rows, and they fill the shape exactly.
+    pub fn set_rows(
+        &mut self,
+        name: &str,
+        shape: &[usize],
+        table: Table,
+        rows: &[usize],
+    ) -> Result<(), Error> {
+        let fits = volume(shape) == rows.len() * table.row_bytes
+            && rows.iter().all(|&row| row < table.rows);
+        assert!(
+            fits,
+            "`{name}`, which is {shape:?}, cannot take {rows:?} of {table:?}"
+        );
+        let slot = self.slot(name, DType::U8, shape)?;
+        slot.set = true;
+        let buffer = slot.buffer;
+        self.executor
+            .gather(buffer, table.buffer, table.row_bytes, rows)
     }
 
     /// The value of an f32 variable.

@@ -21,6 +21,9 @@ pub struct Bench {
     /// How many steps to take the median of
     #[arg(long, value_name = "N", default_value = "20", value_parser = positive::<NonZero<usize>>)]
     steps: NonZero<usize>,
+    /// On a GPU, also time each kernel of the step alone
+    #[arg(long)]
+    profile: bool,
 }
 
 fn phase(text: &str) -> Result<Phase, String> {
@@ -53,16 +56,30 @@ impl Bench {
             rayon::current_num_threads(),
         );
         let rate = batch as f64 / ms * 1e3;
-        Ok(Outcome {
+        let mut outcome = Outcome {
             text: format!(
-                "{ms:.1} ms a step, {rate:.0} images/s: {preset}, Phase {phase}, batch {batch}, f32, {device}, {threads} threads\nThe images: {}",
+                "{ms:.1} ms a step, {rate:.0} images/s: {preset}, Phase {phase}, batch {batch}, {device}, {threads} threads\nThe images: {}",
                 data.description()
             ),
             json: json!({
                 "ms_per_step": ms, "images_per_second": rate, "preset": preset, "phase": phase, "batch": batch,
-                "precision": "f32", "device": device.to_string(), "threads": threads, "data": data.description(),
+                "precision": device.precision().to_string(), "device": device.to_string(), "threads": threads, "data": data.description(),
             }),
             success: true,
-        })
+        };
+        if self.profile {
+            let mut kernels = bench::profile(&settings, &*data, self.phase, device)?;
+            kernels.sort_by(|a, b| b.1.total_cmp(&a.1));
+            outcome.text.extend(
+                kernels
+                    .iter()
+                    .map(|(name, seconds)| format!("\n{:9.1} µs  {name}", seconds * 1e6)),
+            );
+            outcome.json["kernels"] = kernels
+                .iter()
+                .map(|(name, seconds)| json!({ "name": name, "microseconds": seconds * 1e6 }))
+                .collect();
+        }
+        Ok(outcome)
     }
 }

@@ -1,6 +1,7 @@
 //! Parses a command, runs it through the library, and prints its result.
 
 mod bench;
+mod device;
 mod encode;
 mod options;
 mod report;
@@ -10,8 +11,8 @@ use std::io::{self, Write};
 use std::num::NonZero;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand, ValueEnum};
-use lievae::{Device, Error};
+use clap::{Parser, Subcommand};
+use lievae::Error;
 
 /// Train a variational autoencoder on a learned matrix Lie group, and see where order matters.
 #[derive(Parser)]
@@ -19,12 +20,8 @@ use lievae::{Device, Error};
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// Where to compute
-    #[arg(long, global = true, default_value = "auto")]
-    device: DeviceChoice,
-    /// The precision of the arithmetic
-    #[arg(long, global = true, default_value = "auto")]
-    precision: Precision,
+    #[command(flatten)]
+    device: device::DeviceOptions,
     /// How many threads to use; it changes no result [default: all cores]
     #[arg(long, global = true, value_name = "N", value_parser = options::positive::<NonZero<u16>>)]
     threads: Option<NonZero<u16>>,
@@ -39,18 +36,6 @@ enum Command {
     Encode(encode::Encode),
     Report(report::Report),
     Bench(bench::Bench),
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum DeviceChoice {
-    Auto,
-    Cpu,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Precision {
-    Auto,
-    F32,
 }
 
 /// A command's result, in both of its forms.
@@ -69,17 +54,12 @@ pub fn main() -> ExitCode {
     {
         return fail(&error, 1);
     }
-    let device = match (cli.device, cli.precision) {
-        (DeviceChoice::Auto | DeviceChoice::Cpu, Precision::Auto | Precision::F32) => {
-            Device::default()
-        }
-    };
-    let outcome = match cli.command {
+    let outcome = cli.device.device().and_then(|device| match cli.command {
         Command::Train(command) => command.run(device),
         Command::Encode(command) => command.run(device),
         Command::Report(command) => command.run(device),
         Command::Bench(command) => command.run(device),
-    };
+    });
     match outcome {
         Ok(Outcome {
             text,

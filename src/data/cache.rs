@@ -5,7 +5,6 @@
 //! so whatever has an entry's name is whole, and it never changes afterwards.
 
 use std::{
-    env,
     fs::{self, File},
     io::{self, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
@@ -45,11 +44,9 @@ impl Cache {
     /// # Errors
     /// [`Error::NoCacheFolder`] if there is neither.
     pub fn user() -> Result<Self, Error> {
-        let named = env::var_os("LIEVAE_CACHE").filter(|folder| !folder.is_empty());
-        let folder = named
-            .map(PathBuf::from)
-            .or_else(|| Some(dirs::cache_dir()?.join("lievae")));
-        folder.map(Self::new).ok_or(Error::NoCacheFolder)
+        lievae_backend::cache_folder()
+            .map(Self::new)
+            .ok_or(Error::NoCacheFolder)
     }
 
     /// Hides the progress bar that a conversion draws when standard error is a terminal.

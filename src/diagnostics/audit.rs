@@ -1,5 +1,7 @@
 //! Holds a few live samples of G, D and Δ to the reference.
 
+use lievae_backend::Precision;
+use lievae_backend::noise::Stream;
 use lievae_reference::nalgebra::DMatrix;
 use lievae_reference::{self as reference, Decoder};
 use rayon::prelude::*;
@@ -7,7 +9,6 @@ use serde::{Deserialize, Serialize};
 
 use super::probe::Measurement;
 use crate::Error;
-use lievae_backend::noise::Stream;
 
 const SAMPLES: u32 = 5;
 /// Nearly commuting X and Y leave D and Δ as small differences of products of size ‖X‖‖Y‖, and no
@@ -68,9 +69,20 @@ impl Audit {
         })
     }
 
-    /// Fails if any error is above the tolerance, or NaN.
-    pub(crate) fn check(&self, tolerance: f64, step: u64) -> Result<(), Error> {
-        for (term, disagreement) in [("G", self.g), ("D", self.d), ("Δ", self.delta)] {
+    /// Fails if any error is above the tolerance, or NaN. Δ alone goes through the decoder's layers,
+    /// so its tolerance grows as the root of their rounding error: it keeps the same share of digits.
+    pub(crate) fn check(
+        &self,
+        tolerance: f64,
+        precision: Precision,
+        step: u64,
+    ) -> Result<(), Error> {
+        let decoded = tolerance * (precision.epsilon() / Precision::F32.epsilon()).sqrt();
+        for (term, disagreement, tolerance) in [
+            ("G", self.g, tolerance),
+            ("D", self.d, tolerance),
+            ("Δ", self.delta, decoded),
+        ] {
             if disagreement > tolerance || disagreement.is_nan() {
                 return Err(Error::Drifted {
                     step,

@@ -9,7 +9,7 @@ use lievae_backend::noise::Distribution;
 use lievae_backend::{Array, Tensor};
 
 use super::scope::identity;
-use super::{Dense, Init, Scope};
+use super::{Init, Scope};
 
 /// Where each variable's categories lie.
 #[derive(Clone, Debug)]
@@ -128,7 +128,8 @@ impl Categories {
 /// From a code to e_s, the n×columns matrix that the group acts on. It starts near the identity.
 pub(super) struct Embedding<'g> {
     pub table: Tensor<'g>,
-    project: Dense<'g>,
+    weight: Tensor<'g>,
+    bias: Tensor<'g>,
     shape: [usize; 2],
 }
 
@@ -142,20 +143,20 @@ impl<'g> Embedding<'g> {
                 &[categories, width],
                 Init::Normal(1.0 / (width as f64).sqrt()),
             ),
-            project: Dense {
-                weight: scope.parameter(
-                    "embedding.project.weight",
-                    &[n * columns, width],
-                    Init::Normal(0.1 / (n as f64).sqrt()),
-                ),
-                bias: scope.parameter("embedding.project.bias", &[n * columns], Init::Given(start)),
-            },
+
+            weight: scope.parameter(
+                "embedding.project.weight",
+                &[n * columns, width],
+                Init::Normal(0.1 / (n as f64).sqrt()),
+            ),
+            bias: scope.parameter("embedding.project.bias", &[n * columns], Init::Given(start)),
             shape,
         }
     }
 
     pub fn forward(&self, code: Tensor<'g>) -> Tensor<'g> {
-        self.project.forward(code.matmul(self.table)).reshape(&[
+        // Not a `Dense`: e_s enters the Lie algebra, and so stays in f32 at every precision.
+        (code.matmul(self.table).matmul(self.weight.transpose()) + self.bias).reshape(&[
             code.size(0),
             self.shape[0],
             self.shape[1],

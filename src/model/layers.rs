@@ -94,7 +94,7 @@ impl<'g> Dense<'g> {
     }
 
     fn linear(&self, x: Tensor<'g>) -> Tensor<'g> {
-        x.flatten().matmul(self.weight.transpose())
+        x.flatten().linear(self.weight)
     }
 }
 

@@ -2,12 +2,20 @@
 
 mod batches;
 mod calibration;
+mod feed;
 mod optimizer;
 mod record;
 mod schedule;
 mod state;
 mod step;
 mod trainer;
+
+use lievae_backend::Plan;
+
+use crate::Settings;
+use crate::data::ImageShape;
+use crate::model::Model;
+use crate::ranged::INITIAL_DOUBLINGS;
 
 pub use batches::Batches;
 pub use calibration::Calibration;
@@ -16,3 +24,8 @@ pub use schedule::{Phase, Schedule};
 pub use state::State;
 pub(crate) use step::{IMAGES, MEANS};
 pub use trainer::Trainer;
+
+/// The plan of one step of a phase, as a new run compiles it.
+pub fn plan(model: &dyn Model, settings: &Settings, image: ImageShape, phase: Phase) -> Plan {
+    step::compile(model, settings, image, phase, INITIAL_DOUBLINGS).plan
+}

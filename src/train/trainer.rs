@@ -1,12 +1,13 @@
 //! Drives the step plan through the schedule.
 
-use lievae_backend::{Array, Device, Program, Session, lie};
+use lievae_backend::{Array, Device, Precision, Program, Session, lie};
 
-use super::step::{self, CLOCK, Clock, HALTED, IMAGES, JOURNAL_ROWS, Journal, MEANS};
-use super::{Batches, Calibration, Diagnostic, Phase, Record, Schedule, State};
-use crate::data::{Dataset, read_batch};
+use super::feed::Feed;
+use super::step::{self, CLOCK, Clock, HALTED, JOURNAL_ROWS, Journal, MEANS};
+use super::{Calibration, Diagnostic, Phase, Record, Schedule, State};
+use crate::data::Dataset;
 use crate::diagnostics::{Audit, PairMeans, Probe};
-use crate::model::{self, Model, Scope, Weights, stream};
+use crate::model::{self, Model, Weights, stream};
 use crate::ranged::{NORM, doublings_for};
 use crate::{Error, Settings};
 
@@ -27,10 +28,9 @@ use crate::{Error, Settings};
 /// ```
 pub struct Trainer<'d> {
     model: Box<dyn Model>,
-    data: &'d dyn Dataset,
     schedule: Schedule,
-    batches: Batches,
-    pixels: Vec<u8>,
+    feed: Feed<'d>,
+    precision: Precision,
     session: Session,
     loaded: Option<Loaded>,
     probe: Probe,
@@ -81,16 +81,16 @@ impl<'d> Trainer<'d> {
                 data.len()
             )));
         }
-        let mut session = Session::new(device);
+        let mut session = Session::new(device)?;
         for (name, array) in trained.weights.iter().chain(&state.variables) {
             session.set(name, &array.shape, &array.data)?;
         }
+        let schedule = Schedule::new(settings, data.len());
         Ok(Self {
             model,
-            data,
-            schedule: Schedule::new(settings, data.len()),
-            batches: Batches::new(data.len(), settings.batch, settings.seed),
-            pixels: vec![0; settings.batch * data.shape().bytes()],
+            schedule,
+            feed: Feed::new(data, settings, schedule.steps.saturating_sub(trained.step)),
+            precision: device.precision(),
             session,
             loaded: None,
             probe: Probe::default(),
@@ -173,10 +173,16 @@ impl<'d> Trainer<'d> {
             }
             if schedule.diagnoses_at(end) {
                 record.diagnostic = Some(self.diagnose(record.phase)?);
-                self.good = self.state()?;
             }
         }
         Ok(records)
+    }
+
+    /// Times each kernel of the next step, as (name, seconds). That spoils the state, so it ends the trainer.
+    pub(crate) fn profile(mut self) -> Result<Vec<(String, f64)>, Error> {
+        self.advance(1)?;
+        let Loaded { program, .. } = self.load(self.schedule.phase_after(self.step))?;
+        Ok(self.session.profile(program)?)
     }
 
     /// Runs until `end` steps are done, or until the exponentials need more doublings.
@@ -188,7 +194,7 @@ impl<'d> Trainer<'d> {
         let c = self.calibration.map_or(0.0, |c| c.adapted);
         self.session.set(HALTED, &[], &[0f32])?;
         for (row, step) in (self.step..end).enumerate() {
-            self.feed(step)?;
+            self.feed.give(&mut self.session, step)?;
             let clock = Clock::values(step, self.schedule.steps, row, c);
             self.session.set(CLOCK, &[clock.len()], &clock)?;
             self.session.run(program)?;
@@ -240,7 +246,7 @@ impl<'d> Trainer<'d> {
         let built = step::compile(
             &*self.model,
             self.settings(),
-            self.data.shape(),
+            self.good.model.image,
             phase,
             self.doublings,
         );
@@ -261,15 +267,6 @@ impl<'d> Trainer<'d> {
                 journal: built.journal,
             })
             .clone())
-    }
-
-    /// Gives the session the images and the noise of a step, from 0.
-    fn feed(&mut self, step: u64) -> Result<(), Error> {
-        let Settings { batch, seed, .. } = *self.settings();
-        read_batch(self.data, &self.batches.at(step), &mut self.pixels);
-        self.session
-            .set(IMAGES, &self.data.shape().batch(batch), &self.pixels)?;
-        Scope::set_step(&mut self.session, seed, step)
     }
 
     /// Sets a state variable.
@@ -299,11 +296,11 @@ impl<'d> Trainer<'d> {
     }
 
     /// Measures every pair on the next step's batch, which the weights have not just been fitted to,
-    /// audits the measurement, and calibrates C if Phase 1 has ended.
+    /// audits the measurement, calibrates C if Phase 1 has ended, and keeps the state as good.
     fn diagnose(&mut self, phase: Phase) -> Result<Diagnostic, Error> {
         let (step, settings) = (self.step, self.settings().clone());
-        self.feed(step)?;
-        let subject = (&*self.model, &settings, self.data.shape());
+        self.feed.give(&mut self.session, step)?;
+        let subject = (&*self.model, &settings, self.good.model.image);
         let measurement =
             self.probe
                 .measure(&mut self.session, subject, &mut self.doublings, step)?;
@@ -317,19 +314,22 @@ impl<'d> Trainer<'d> {
                 });
             }
         }
-        let decoder = self.model.reference_decoder(&self.state()?.model.weights)?;
+        let mut state = self.state()?;
+        let decoder = self.model.reference_decoder(&state.model.weights)?;
         let audit = Audit::of(
             &measurement,
             &*decoder,
             stream("audit", settings.seed, step),
         )?;
-        audit.check(settings.audit_tolerance, step)?;
+        audit.check(settings.audit_tolerance, self.precision, step)?;
 
         let mut means = self.running_means()?.unwrap_or_else(|| pairs.clone());
         if phase == Phase::One {
             means.take_in(&pairs, settings.phase1_decay);
             for (name, values) in MEANS.into_iter().zip([&means.d, &means.delta]) {
-                self.store(name, &Array::new(&[values.len()], values.clone()))?;
+                let values = Array::new(&[values.len()], values.clone());
+                self.store(name, &values)?;
+                state.variables.insert(name.into(), values);
             }
         }
         let c = self
@@ -338,6 +338,10 @@ impl<'d> Trainer<'d> {
         if step >= self.schedule.phase1_steps {
             self.calibration = Some(c);
         }
+        self.good = State {
+            calibration: self.calibration,
+            ..state
+        };
         Ok(Diagnostic {
             c: c.adapted,
             c_calibrated: c.calibrated,

@@ -31,7 +31,10 @@ impl Block {
         } else {
             bytes
         };
-        let map = MmapMut::map_anon(size).map_err(|source| Error::Memory { bytes, source })?;
+        let map = MmapMut::map_anon(size).map_err(|cause| Error::Memory {
+            bytes,
+            cause: cause.to_string(),
+        })?;
         // Only advice: a kernel without huge pages refuses it, and nothing else changes.
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
@@ -58,18 +61,18 @@ impl Block {
             .wrapping_add(offset)
     }
 
-    pub fn write(&mut self, bytes: &[u8]) {
+    pub fn write(&mut self, offset: usize, bytes: &[u8]) {
         // SAFETY: `address` checks the range, and `&mut self` excludes any other access.
         unsafe {
-            self.address(0, bytes.len())
+            self.address(offset, bytes.len())
                 .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
         }
     }
 
-    pub fn read(&self, bytes: &mut [u8]) {
+    pub fn read(&self, offset: usize, bytes: &mut [u8]) {
         // SAFETY: `address` checks the range, and a stage, the only other writer, needs `&mut Memory`.
         unsafe {
-            self.address(0, bytes.len())
+            self.address(offset, bytes.len())
                 .copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len())
         }
     }

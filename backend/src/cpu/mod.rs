@@ -37,26 +37,41 @@ impl Executor for Cpu {
         Ok(self.memory.buffers.len() - 1)
     }
 
-    fn upload(&mut self, buffer: usize, bytes: &[u8]) -> Result<(), Error> {
-        self.memory.buffers[buffer].write(bytes);
+    fn upload(&mut self, buffer: usize, offset: usize, bytes: &[u8]) -> Result<(), Error> {
+        self.memory.buffers[buffer].write(offset, bytes);
         Ok(())
     }
 
     fn download(&self, buffer: usize, bytes: &mut [u8]) -> Result<(), Error> {
-        self.memory.buffers[buffer].read(bytes);
+        self.memory.buffers[buffer].read(0, bytes);
         Ok(())
     }
 
-    fn load(&mut self, plan: &Plan, variables: &[usize]) -> Result<usize, Error> {
-        let mut constants = Vec::new();
-        for constant in &plan.constants {
-            let buffer = self.allocate(size_of_val(&**constant))?;
-            self.upload(buffer, bytemuck::cast_slice(constant))?;
-            constants.push(buffer);
+    fn gather(
+        &mut self,
+        target: usize,
+        table: usize,
+        row_bytes: usize,
+        rows: &[usize],
+    ) -> Result<(), Error> {
+        let mut row = vec![0; row_bytes];
+        for (position, index) in rows.iter().enumerate() {
+            self.memory.buffers[table].read(index * row_bytes, &mut row);
+            self.memory.buffers[target].write(position * row_bytes, &row);
         }
-        let load = |stage| LoadedStage::new(stage, variables, &constants, self.isa);
-        let stages: Vec<_> = plan.stages.iter().map(load).collect();
-        self.memory.arena.reserve(plan.arena_bytes)?;
+        Ok(())
+    }
+
+    fn load(
+        &mut self,
+        plan: &Plan,
+        variables: &[usize],
+        constants: &[usize],
+    ) -> Result<usize, Error> {
+        let staged = plan.staged();
+        let load = |stage| LoadedStage::new(stage, variables, constants, self.isa);
+        let stages: Vec<_> = staged.stages.iter().map(load).collect();
+        self.memory.arena.reserve(staged.arena_bytes)?;
         self.memory.workspace.reserve(
             stages
                 .iter()

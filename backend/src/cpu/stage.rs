@@ -12,7 +12,7 @@ use super::Isa;
 use super::kernels::{self, Call, Inputs, Routine};
 use super::memory::{Memory, aligned, with_scratch};
 use crate::array::volume;
-use crate::plan::{Operand, Place, Stage};
+use crate::stages::{Operand, Place, Stage};
 
 /// Each part has its own copy of every sum over rows, so parts are few, and not too short.
 const MAX_PARTS: usize = 32;
@@ -66,7 +66,7 @@ struct Tile<'a> {
 
 impl LoadedStage {
     pub fn new(stage: &Stage, variables: &[usize], constants: &[usize], isa: Isa) -> Self {
-        let sums_rows = |step: &crate::plan::Step| {
+        let sums_rows = |step: &crate::stages::Step| {
             !step.output.by_rows && step.inputs.iter().any(|i| i.by_rows)
         };
         let part_rows = if stage.steps.iter().any(sums_rows) {

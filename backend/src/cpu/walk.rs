@@ -1,24 +1,15 @@
 //! Reads a strided view in row-major order.
 
 use crate::array::volume;
+use crate::plan::View;
 
-/// A view's axes as (size, stride), with neighbours merged wherever they step as one axis would.
+/// A view's merged axes, as (size, stride).
 #[derive(Clone, Debug)]
 pub(super) struct Walk(Vec<(usize, usize)>);
 
 impl Walk {
     pub fn new(shape: &[usize], strides: &[usize]) -> Self {
-        let mut axes: Vec<(usize, usize)> = Vec::new();
-        for (&size, &stride) in shape.iter().zip(strides).filter(|(size, _)| **size > 1) {
-            match axes.last_mut() {
-                Some(outer) if outer.1 == size * stride => *outer = (outer.0 * size, stride),
-                _ => axes.push((size, stride)),
-            }
-        }
-        if axes.is_empty() {
-            axes.push((1, 1));
-        }
-        Self(axes)
+        Self(View::merged_axes(shape, strides))
     }
 
     /// A walk of the view with its axes in the given order.

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use crate::plan::ALIGNMENT;
 
 /// A value's need for memory.
-pub(super) struct Need {
+pub(crate) struct Need {
     pub bytes: usize,
     /// From the time that it is written to the last time that it is read.
     pub alive: RangeInclusive<usize>,
@@ -13,7 +13,7 @@ pub(super) struct Need {
 
 /// An offset for each need, and the size of the block. The largest are placed first, each at the
 /// lowest offset that is free for as long as it lives.
-pub(super) fn pack(needs: &[Need]) -> (Vec<usize>, usize) {
+pub(crate) fn pack(needs: &[Need]) -> (Vec<usize>, usize) {
     let mut order: Vec<_> = (0..needs.len()).collect();
     order.sort_by_key(|&index| std::cmp::Reverse(needs[index].bytes));
     let mut offsets = vec![0; needs.len()];

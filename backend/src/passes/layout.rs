@@ -2,61 +2,15 @@
 //! strides, and a copy is made only where a kernel cannot take those.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use crate::array::{dense_strides, is_dense, volume};
+use crate::array::is_dense;
 use crate::graph::{Id, Node};
 use crate::op::{Instruction, Op};
-use crate::plan::{Kernel, Variable};
-use crate::{DType, Graph};
+use crate::plan::{Buffer, Kernel, Task, Variable, View};
+use crate::{DType, Graph, Plan};
 
-/// Kernels in an order that respects their operands, not yet scheduled or given memory.
-#[derive(Default)]
-pub(super) struct Tasks {
-    pub variables: Vec<Variable>,
-    pub constants: Vec<Arc<[f32]>>,
-    pub tasks: Vec<Task>,
-}
-
-pub(super) struct Task {
-    pub kernel: Kernel,
-    pub inputs: Vec<View>,
-    pub output: View,
-}
-
-#[derive(Clone, PartialEq)]
-pub(super) struct View {
-    pub buffer: Buffer,
-    pub dtype: DType,
-    pub shape: Vec<usize>,
-    pub strides: Vec<usize>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Buffer {
-    Variable(usize),
-    Constant(usize),
-    /// The result of the task with this index.
-    Result(usize),
-}
-
-impl View {
-    fn dense(buffer: Buffer, dtype: DType, shape: &[usize]) -> Self {
-        Self {
-            buffer,
-            dtype,
-            shape: shape.to_vec(),
-            strides: dense_strides(shape),
-        }
-    }
-
-    pub fn len(&self) -> usize {
-        volume(&self.shape)
-    }
-}
-
-pub(super) fn lay_out(graph: &Graph) -> Tasks {
-    let mut out = Tasks::default();
+pub(crate) fn lay_out(graph: &Graph) -> Plan {
+    let mut out = Plan::default();
     let mut views: HashMap<Id, View> = HashMap::new();
     let mut writes = Vec::new();
     for tensor in graph.in_order() {
@@ -85,7 +39,7 @@ pub(super) fn lay_out(graph: &Graph) -> Tasks {
     // Writes come last, after every task that needs the variable's old value.
     for (value, output) in writes {
         out.tasks.push(Task {
-            kernel: identity(),
+            kernel: Kernel::copy(),
             inputs: vec![value],
             output,
         });
@@ -93,11 +47,7 @@ pub(super) fn lay_out(graph: &Graph) -> Tasks {
     out
 }
 
-fn identity() -> Kernel {
-    Kernel::Map(vec![Instruction::Load(0)])
-}
-
-impl Tasks {
+impl Plan {
     fn evaluate(&mut self, node: Node, mut inputs: Vec<View>) -> View {
         let shape = &node.shape;
         // Each kernel, with how many of its leading inputs must be dense.
@@ -115,14 +65,7 @@ impl Tasks {
                 let source = self.densify(inputs.remove(0));
                 return View::dense(source.buffer, source.dtype, shape);
             }
-            Op::Permute(order) => {
-                let strides = order.iter().map(|&axis| inputs[0].strides[axis]).collect();
-                return View {
-                    shape: shape.clone(),
-                    strides,
-                    ..inputs.remove(0)
-                };
-            }
+            Op::Permute(order) => return inputs[0].permuted(&order),
             Op::Broadcast => {
                 let source = inputs.remove(0);
                 let mut strides = vec![0; shape.len() - source.shape.len()];
@@ -152,7 +95,7 @@ impl Tasks {
             Op::Reduce(reduction, axes) => (Kernel::Reduce(reduction, axes), 1),
             Op::Take(at) => (Kernel::Take(at), 1),
             Op::Spread(at) => (Kernel::Spread(at), 1),
-            Op::Matmul => (Kernel::Matmul, 0),
+            Op::Matmul(accuracy) => (Kernel::Matmul(accuracy), 0),
             Op::Conv => (Kernel::Conv, 1),
             Op::ConvTranspose => (Kernel::ConvTranspose, 1),
             Op::ConvWeights => (Kernel::ConvWeights, 2),
@@ -167,7 +110,8 @@ impl Tasks {
         self.task(kernel, inputs, shape)
     }
 
-    fn task(&mut self, kernel: Kernel, inputs: Vec<View>, shape: &[usize]) -> View {
+    /// Appends a task with a new result, and returns that result.
+    pub(crate) fn task(&mut self, kernel: Kernel, inputs: Vec<View>, shape: &[usize]) -> View {
         let output = View::dense(Buffer::Result(self.tasks.len()), DType::F32, shape);
         self.tasks.push(Task {
             kernel,
@@ -186,7 +130,7 @@ impl Tasks {
     }
 
     /// A dense f32 copy of a view, made once however many kernels need it.
-    fn copy(&mut self, view: View) -> View {
+    pub(crate) fn copy(&mut self, view: View) -> View {
         let is_copy = |task: &&Task| matches!(&task.kernel, Kernel::Map(f) if f[..] == [Instruction::Load(0)]);
         if let Some(task) = self
             .tasks
@@ -197,7 +141,7 @@ impl Tasks {
             return task.output.clone();
         }
         let shape = view.shape.clone();
-        self.task(identity(), vec![view], &shape)
+        self.task(Kernel::copy(), vec![view], &shape)
     }
 
     fn variable(&mut self, name: &str, node: &Node, read: bool) -> View {

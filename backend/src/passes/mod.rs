@@ -1,15 +1,16 @@
 //! The compiler: passes that extend or rewrite a graph, and its lowering to a plan.
 
-mod buffers;
+pub(crate) mod buffers;
 mod derivatives;
 mod fuse;
 mod layout;
-mod lower;
-mod schedule;
+pub(crate) mod schedule;
 mod simplify;
+mod stage;
 
 pub(crate) use derivatives::{forward, reverse};
-pub(crate) use lower::lower;
+pub(crate) use layout::lay_out;
+pub(crate) use stage::stage;
 
 use crate::Graph;
 use crate::op::Op;

@@ -1,9 +1,8 @@
 //! Groups kernels into stages: the second level of fusion, which keeps a few samples in the cache
 //! through a stack of convolutions or a chain of small matrix products.
 
-use super::layout::{Buffer, Task, View};
 use crate::op::Reduction;
-use crate::plan::Kernel;
+use crate::plan::{Buffer, Kernel, Task, View};
 
 /// A task on fewer elements than this is not worth dividing, unless it can join a stage.
 const SMALL: usize = 4096;
@@ -20,7 +19,7 @@ pub(super) struct Group {
 }
 
 /// How a task divides along the first axis of its operands.
-pub(super) struct Division {
+pub(crate) struct Division {
     pub rows: usize,
     /// For each input, whether a row needs only its own row of it.
     pub inputs: Vec<bool>,
@@ -29,7 +28,7 @@ pub(super) struct Division {
 }
 
 /// `None` for a task that must see all its operands at once.
-pub(super) fn division(task: &Task) -> Option<Division> {
+pub(crate) fn division(task: &Task) -> Option<Division> {
     let rank = task.output.shape.len();
     let (inputs, output) = match &task.kernel {
         Kernel::Map(_) if rank > 0 => (
@@ -40,9 +39,9 @@ pub(super) fn division(task: &Task) -> Option<Division> {
             true,
         ),
         Kernel::Reduce(_, axes) if axes.start > 0 => (vec![true], true),
-        Kernel::Reduce(Reduction::Sum, _) if task.output.len() <= SMALL => (vec![true], false),
+        Kernel::Reduce(Reduction::Sum, _) if task.output.volume() <= SMALL => (vec![true], false),
         Kernel::Take(at) | Kernel::Spread(at) if at.axis > 0 => (vec![true], true),
-        Kernel::Matmul if rank == 3 => (vec![true, true], true),
+        Kernel::Matmul(_) if rank == 3 => (vec![true, true], true),
         Kernel::Conv | Kernel::ConvTranspose => (vec![true, false], true),
         Kernel::ConvWeights => (vec![true, true], false),
         _ => return None,
@@ -120,15 +119,16 @@ pub(super) fn schedule(tasks: &[Task]) -> Vec<Group> {
     }
 }
 
-fn elements(task: &Task) -> usize {
+/// The size of its largest operand.
+pub(crate) fn elements(task: &Task) -> usize {
     task.inputs
         .iter()
-        .map(View::len)
-        .fold(task.output.len(), usize::max)
+        .map(View::volume)
+        .fold(task.output.volume(), usize::max)
 }
 
 /// The tasks that must come before one, each with whether it is enough that the same rows have.
-fn dependencies(
+pub(crate) fn dependencies(
     tasks: &[Task],
     divisions: &[Option<Division>],
     index: usize,

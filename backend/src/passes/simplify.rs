@@ -28,11 +28,16 @@ fn rewrite(y: Tensor) -> Option<Tensor> {
         }
         (Op::Binary(Binary::Mul), Some(1.0), _) => unchanged(1),
         // The gradient of weights that are used transposed: compute it in the layout they are kept in.
-        (Op::Permute(order), ..)
-            if order == [1, 0] && x[0].op() == Op::Matmul && x[0].users().len() == 1 =>
-        {
+        (Op::Permute(order), ..) if order == [1, 0] && x[0].users().len() == 1 => {
+            let Op::Matmul(accuracy) = x[0].op() else {
+                return None;
+            };
             let factors = x[0].operands();
-            Some(factors[1].transpose().matmul(factors[0].transpose()))
+            Some(
+                factors[1]
+                    .transpose()
+                    .product(factors[0].transpose(), accuracy),
+            )
         }
         _ => None,
     }

@@ -1,17 +1,27 @@
 //! Matrix products and convolutions.
 
 use crate::Tensor;
-use crate::op::Op;
+use crate::op::{Accuracy, Op};
 
 impl Tensor<'_> {
-    /// The product of two matrices, or of each pair in two batches of matrices.
+    /// The product of two matrices, or of each pair in two batches of matrices. It is in f32 at
+    /// every precision.
     pub fn matmul(self, other: Self) -> Self {
+        self.product(other, Accuracy::Full)
+    }
+
+    /// x·Wᵀ, for weights that are Out×In as in PyTorch's `Linear`, at the device's precision.
+    pub fn linear(self, weights: Self) -> Self {
+        self.product(weights.transpose(), Accuracy::Layer)
+    }
+
+    pub(crate) fn product(self, other: Self, accuracy: Accuracy) -> Self {
         let shape = match (&self.shape()[..], &other.shape()[..]) {
             (&[m, k], &[k2, n]) if k == k2 => vec![m, n],
             (&[batch, m, k], &[batch2, k2, n]) if (batch, k) == (batch2, k2) => vec![batch, m, n],
             (a, b) => panic!("cannot multiply {a:?} by {b:?}"),
         };
-        self.graph.add(Op::Matmul, &shape, &[self, other])
+        self.graph.add(Op::Matmul(accuracy), &shape, &[self, other])
     }
 
     /// A 4×4 convolution with stride 2 and padding 1, from N×2H×2W×In to N×H×W×Out.

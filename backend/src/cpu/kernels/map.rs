@@ -7,7 +7,7 @@ use crate::array::volume;
 use crate::cpu::walk::Walk;
 use crate::cpu::{Isa, math};
 use crate::op::{Binary, Formula, Instruction, Unary};
-use crate::plan::Step;
+use crate::stages::Step;
 
 /// The floats that all of a formula's lines share: half of a small first-level cache.
 const WORKING_SET: usize = 4096;
@@ -52,7 +52,7 @@ impl Map {
             .clamp(4 * UNROLLED, MAX_BLOCK)
             .min(elements)
             .next_multiple_of(unit);
-        let source = |(walk, input): (Walk, &crate::plan::Operand)| Source {
+        let source = |(walk, input): (Walk, &crate::stages::Operand)| Source {
             dtype: input.dtype,
             in_place: walk.is_dense() && input.dtype == DType::F32,
             repeats: walk.period().is_some_and(|period| block % period == 0),

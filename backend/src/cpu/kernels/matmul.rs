@@ -6,7 +6,7 @@ use super::{Call, Routine};
 use crate::cpu::Isa;
 use crate::cpu::gemm::{Gemm, Output, Row, UNBROKEN};
 use crate::cpu::memory::with_scratch;
-use crate::plan::Step;
+use crate::stages::Step;
 
 /// The columns of B that one task copies and multiplies by.
 const PANEL: usize = 32;

@@ -8,7 +8,8 @@ mod reduce;
 
 use super::Isa;
 use crate::noise::{Distribution, Stream};
-use crate::plan::{Kernel, Step};
+use crate::plan::Kernel;
+use crate::stages::Step;
 
 /// A kernel, specialised to one step's shapes. It learns the size of a tile from its slices.
 pub(super) trait Routine: Send + Sync {
@@ -65,8 +66,8 @@ pub(super) fn routine(step: &Step, tile: usize, isa: Isa) -> Box<dyn Routine> {
         }
         Kernel::Take(at) => Box::new(index::Take(index::Axis::new(at, &step.inputs[0].shape))),
         Kernel::Spread(at) => Box::new(index::Spread(index::Axis::new(at, &step.output.shape))),
-        Kernel::Matmul if step.output.by_rows => Box::new(matmul::Batched::new(step, isa)),
-        Kernel::Matmul => Box::new(matmul::Single::new(step, isa)),
+        Kernel::Matmul(_) if step.output.by_rows => Box::new(matmul::Batched::new(step, isa)),
+        Kernel::Matmul(_) => Box::new(matmul::Single::new(step, isa)),
         Kernel::Conv => conv::forward(step, tile, isa),
         Kernel::ConvTranspose => conv::transpose(step, tile, isa),
         Kernel::ConvWeights => conv::weights(step, tile, isa),

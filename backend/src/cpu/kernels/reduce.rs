@@ -6,7 +6,7 @@ use super::{Call, Routine};
 use crate::array::volume;
 use crate::cpu::Isa;
 use crate::op::Reduction;
-use crate::plan::Step;
+use crate::stages::Step;
 
 /// Narrow slices are first reduced into about this many independent lanes. That fills the vector
 /// units, and keeps each running sum short, which is what bounds its rounding error.

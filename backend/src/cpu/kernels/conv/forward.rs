@@ -5,7 +5,7 @@ use crate::cpu::Isa;
 use crate::cpu::gemm::{Gemm, Row, Segment};
 use crate::cpu::kernels::{Call, Inputs, Routine};
 use crate::cpu::walk::Walk;
-use crate::plan::Step;
+use crate::stages::Step;
 
 struct Forward {
     isa: Isa,

@@ -11,7 +11,7 @@ pub(super) use forward::forward;
 pub(super) use transpose::transpose;
 pub(super) use weights::weights;
 
-use crate::plan::Operand;
+use crate::stages::Operand;
 
 /// Small images are taken a few at a time, until a product has this many pixels to work on.
 const MIN_PIXELS: usize = 64;

@@ -6,7 +6,7 @@ use crate::cpu::Isa;
 use crate::cpu::gemm::{Gemm, Row, Segment, UNBROKEN};
 use crate::cpu::kernels::{Call, Inputs, Routine};
 use crate::cpu::walk::Walk;
-use crate::plan::Step;
+use crate::stages::Step;
 
 pub(in crate::cpu::kernels) fn transpose(step: &Step, tile: usize, isa: Isa) -> Box<dyn Routine> {
     match Image::of(&step.output).channels {

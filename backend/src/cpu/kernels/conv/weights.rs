@@ -6,7 +6,7 @@ use crate::cpu::Isa;
 use crate::cpu::gemm::{Gemm, Row, Segment};
 use crate::cpu::kernels::{Call, Routine};
 use crate::cpu::walk::Walk;
-use crate::plan::Step;
+use crate::stages::Step;
 
 /// The pixels summed in one product: their part of `small` stays in the first-level cache.
 const BAND_PIXELS: usize = 128;

@@ -1,19 +1,13 @@
-//! From a graph to a plan: layout, then scheduling, then a place in memory for every value.
+//! From tasks to stages: scheduling, then a place in memory for every value.
 
 use super::buffers::{Need, pack};
-use super::layout::{Buffer, Task, Tasks, View, lay_out};
 use super::schedule::{Group, division, schedule};
-use crate::plan::{Operand, Place, Stage, Step};
-use crate::{Graph, Plan};
+use crate::plan::{Buffer, Task, View};
+use crate::stages::{Operand, Place, Stage, Staged, Step};
 
-pub(crate) fn lower(graph: &Graph) -> Plan {
-    let Tasks {
-        variables,
-        constants,
-        tasks,
-    } = lay_out(graph);
-    let groups = schedule(&tasks);
-    let memory = Memory::plan(&tasks, &groups);
+pub(crate) fn stage(tasks: &[Task]) -> Staged {
+    let groups = schedule(tasks);
+    let memory = Memory::plan(tasks, &groups);
     let stages = groups
         .iter()
         .zip(&memory.tile_bytes)
@@ -27,9 +21,7 @@ pub(crate) fn lower(graph: &Graph) -> Plan {
                 .map(|&index| memory.step(&tasks[index]))
                 .collect(),
         });
-    Plan {
-        variables,
-        constants,
+    Staged {
         stages: stages.collect(),
         arena_bytes: memory.arena_bytes,
     }
@@ -71,7 +63,7 @@ impl Memory {
             let mut passing = Vec::new();
             for (step, &index) in group.tasks.iter().enumerate() {
                 let output = &tasks[index].output;
-                let bytes = output.len() * output.dtype.bytes();
+                let bytes = output.volume() * output.dtype.bytes();
                 match last_use[index] {
                     _ if output.buffer != Buffer::Result(index) => {}
                     (last_stage, last_step) if last_stage == stage && last_step > step => {

@@ -1,0 +1,116 @@
+//! Where plans run.
+
+use std::fmt;
+
+use crate::session::Executor;
+use crate::{Error, Isa, cpu, cuda};
+
+/// Where plans run. On each, the same inputs give the same bits every time.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Device {
+    /// The threads of rayon's current pool, in f32. Their number changes no result.
+    Cpu(Isa),
+    /// The first NVIDIA GPU that `CUDA_VISIBLE_DEVICES` leaves visible.
+    Cuda(Precision),
+}
+
+/// What the operands of convolutions and dense layers are rounded to. Their sums, and all else, are f32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Precision {
+    /// 24 significant bits.
+    F32,
+    /// 11 significant bits, on tensor cores.
+    Tf32,
+    /// 8 significant bits, on tensor cores.
+    Bf16,
+}
+
+impl Default for Device {
+    /// The CPU, which is always there, with its widest vectors.
+    fn default() -> Self {
+        Self::Cpu(Isa::best())
+    }
+}
+
+impl Device {
+    /// The GPU if this machine has one, and otherwise the CPU, in f32.
+    ///
+    /// # Errors
+    /// [`Error::Unavailable`] if there is a GPU that cannot be used, so that a job meant for it does
+    /// not spend its hours on the CPU unnoticed.
+    pub fn auto() -> Result<Self, Error> {
+        Ok(if cuda::is_present()? {
+            Self::Cuda(Precision::F32)
+        } else {
+            Self::default()
+        })
+    }
+
+    /// The GPU, once it is known to be usable.
+    ///
+    /// # Errors
+    /// [`Error::Unavailable`], which says what is missing and what to do.
+    pub fn cuda(precision: Precision) -> Result<Self, Error> {
+        cuda::name().map(|_| Self::Cuda(precision))
+    }
+
+    /// Every device that can be used here in f32, the fastest first.
+    pub fn available() -> Vec<Self> {
+        let gpu = cuda::is_present()
+            .unwrap_or(false)
+            .then_some(Self::Cuda(Precision::F32));
+        gpu.into_iter()
+            .chain(Isa::available().into_iter().map(Self::Cpu))
+            .collect()
+    }
+
+    /// The precision of its convolutions and dense layers.
+    pub fn precision(self) -> Precision {
+        match self {
+            Self::Cuda(precision) => precision,
+            _ => Precision::F32,
+        }
+    }
+
+    pub(crate) fn executor(self) -> Result<Box<dyn Executor>, Error> {
+        Ok(match self {
+            Self::Cpu(isa) => Box::new(cpu::Cpu::new(isa)),
+            Self::Cuda(precision) => Box::new(cuda::Cuda::new(precision)?),
+        })
+    }
+}
+
+impl Precision {
+    /// The distance from 1 to the next number.
+    pub fn epsilon(self) -> f64 {
+        match self {
+            Self::F32 => f32::EPSILON.into(),
+            Self::Tf32 => 1.0 / 1024.0,
+            Self::Bf16 => 1.0 / 128.0,
+        }
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Cpu(isa) => write!(f, "cpu ({isa})"),
+            Self::Cuda(precision) => write!(
+                f,
+                "cuda ({}, {precision})",
+                cuda::name().unwrap_or("unavailable")
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Precision {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::F32 => "f32",
+            Self::Tf32 => "tf32",
+            Self::Bf16 => "bf16",
+        })
+    }
+}
