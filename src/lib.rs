@@ -20,6 +20,7 @@ mod export;
 pub mod model;
 mod ranged;
 mod run;
+pub mod selfcheck;
 pub mod settings;
 pub mod train;
 mod trained;

@@ -3,6 +3,7 @@
 mod bench;
 mod encode;
 mod options;
+mod selfcheck;
 mod train;
 
 use std::io::{self, Write};
@@ -37,6 +38,7 @@ enum Command {
     Train(train::Train),
     Encode(encode::Encode),
     Bench(bench::Bench),
+    Selfcheck(selfcheck::Selfcheck),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -76,6 +78,7 @@ pub fn main() -> ExitCode {
         Command::Train(command) => command.run(device),
         Command::Encode(command) => command.run(device),
         Command::Bench(command) => command.run(device),
+        Command::Selfcheck(command) => command.run(device),
     };
     match outcome {
         Ok(Outcome {
