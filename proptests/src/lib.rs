@@ -1,12 +1,16 @@
 //! Property tests of the Lie identities, and of the back end against the reference.
 //!
 //! The laws are in `tests/`. This library holds what they share: the runner's settings, a
-//! comparison that NaN cannot pass, and strategies for matrices.
+//! comparison that NaN cannot pass, and strategies for matrices and for graphs.
 
+mod agreement;
 mod close;
+mod graphs;
 mod matrices;
 
+pub use agreement::{agrees, all_pass, bits, on_threads};
 pub use close::{Distance, roundoff};
+pub use graphs::{Recipe, graph};
 pub use matrices::{algebra_element, algebra_elements, coordinates, matrix, small_scale};
 use proptest::test_runner::{Config, RngSeed};
 

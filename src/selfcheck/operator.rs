@@ -54,7 +54,11 @@ pub enum Operator {
 }
 
 impl Operator {
-    pub(super) fn build<'g>(&self, x: &[Tensor<'g>]) -> Tensor<'g> {
+    /// Applies the operator to tensors of the back end.
+    ///
+    /// # Panics
+    /// If there are too few, or their shapes do not fit it.
+    pub fn build<'g>(&self, x: &[Tensor<'g>]) -> Tensor<'g> {
         match self {
             Self::Detach => x[0].detach(),
             Self::Neg => -x[0],
