@@ -28,7 +28,8 @@ pub struct Settings {
     pub model: ModelKind,
     /// A file of images. Without one, the images come from `renderer`.
     pub data: Option<PathBuf>,
-    /// The built-in data set.
+    /// The built-in data set, or in TOML `none`.
+    #[serde(with = "renderer_or_none")]
     pub renderer: Option<Renderer>,
     /// Determines the initial weights, the order of the data and all noise.
     pub seed: u64,
@@ -131,6 +132,28 @@ pub enum Renderer {
     /// [`DSprites`].
     #[serde(rename = "dsprites")]
     DSprites,
+}
+
+/// TOML has no null, and a key that is left out takes the preset's value.
+mod renderer_or_none {
+    use serde::de::IntoDeserializer;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::Renderer;
+
+    pub fn serialize<S: Serializer>(renderer: &Option<Renderer>, to: S) -> Result<S::Ok, S::Error> {
+        match renderer {
+            Some(renderer) => renderer.serialize(to),
+            None => to.serialize_str("none"),
+        }
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Option<Renderer>, D::Error> {
+        match String::deserialize(from)?.as_str() {
+            "none" => Ok(None),
+            name => Renderer::deserialize(name.into_deserializer()).map(Some),
+        }
+    }
 }
 
 /// A reconstruction loss, summed over pixels.
