@@ -41,8 +41,9 @@ pub(super) fn expect(compute: impl Fn() -> Vec<Vec<f64>> + Sync) -> Vec<Expected
         // `abs` clears the sign of a NaN, which then ranks above every number.
         let strays = runs.iter().map(|run| distance(&run[index], &exact).abs());
         let furthest = strays.max_by(f64::total_cmp).expect("there are runs");
+        let underflow = f64::from(f32::MIN_POSITIVE) * (exact.len() as f64).sqrt();
         Expected {
-            tolerance: 2.0 * furthest + SHAKE * norm(&exact),
+            tolerance: 2.0 * furthest + SHAKE * norm(&exact) + underflow,
             exact,
         }
     };
