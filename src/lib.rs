@@ -21,6 +21,7 @@ pub mod model;
 mod ranged;
 mod report;
 mod run;
+pub mod selfcheck;
 pub mod settings;
 pub mod train;
 mod trained;

@@ -1,0 +1,242 @@
+//! What only a CUDA device has: tilings, reduced precisions, and data that stays on it. The other
+//! back-end tests include the GPU wherever there is one.
+
+use lievae::backend::{Graph, Session, cuda};
+use lievae::data::ImageShape;
+use lievae::selfcheck::Operator::{Conv, ConvTranspose, Linear};
+use lievae::selfcheck::{Case, Expression, Input, Route, Step, tiny_settings, uniform};
+use lievae::train::{Phase, Trainer};
+use lievae::{Array, Device, Precision, Settings, bench};
+use lievae_proptests::{all_pass, bits, gpu};
+
+const REDUCED: [Precision; 2] = [Precision::Tf32, Precision::Bf16];
+const SMALL: ImageShape = ImageShape {
+    height: 8,
+    width: 7,
+    channels: 3,
+};
+
+#[test]
+fn every_tiling_equals_the_plain_kernel_at_every_precision() {
+    let Some(_) = gpu("tilings") else { return };
+    let graph = Graph::new();
+    // Whole runs of four channels, and ragged ones; sums in one part, and in several.
+    for (k, [samples, size, large, small]) in
+        [[2, 18, 12, 36], [9, 16, 3, 13]].into_iter().enumerate()
+    {
+        let x = graph.read(&format!("x{k}"), &[samples, size, size, large]);
+        let w = graph.read(&format!("w{k}"), &[small, large, 4, 4]);
+        for (slot, gradient) in x
+            .conv(w)
+            .square()
+            .gradients(&[x, w])
+            .into_iter()
+            .enumerate()
+        {
+            graph.write(&format!("gradient {k} {slot}"), gradient);
+        }
+    }
+    graph.write(
+        "y",
+        graph
+            .read("a", &[67, 530])
+            .linear(graph.read("b", &[35, 530])),
+    );
+    let plan = graph.compile();
+    for precision in [Precision::F32, Precision::Tf32, Precision::Bf16] {
+        assert!(cuda::check_tilings(&plan, precision).unwrap() >= 25);
+    }
+}
+
+/// Sharper than any tolerance for the precision itself: only the operands may lose digits.
+#[test]
+fn a_reduced_layer_is_the_f32_layer_of_its_rounded_operands() {
+    let Some(_) = gpu("reduced layers") else {
+        return;
+    };
+    let layers: [(_, [&[usize]; 2]); 3] = [
+        (Conv, [&[2, 6, 4, 5], &[7, 5, 4, 4]]),
+        (ConvTranspose, [&[2, 3, 2, 8], &[8, 3, 4, 4]]),
+        (Linear, [&[19, 40], &[9, 40]]),
+    ];
+    for (precision, (operator, shapes)) in REDUCED
+        .into_iter()
+        .flat_map(|p| layers.clone().map(|layer| (p, layer)))
+    {
+        let evaluate = |device, round: &dyn Fn(f32) -> f32| {
+            let operand = |k: usize| {
+                // The last bit is set so that no operand lies half-way between two roundings.
+                let odd = uniform("operand", k as u64, shapes[k])
+                    .data
+                    .into_iter()
+                    .map(|x| f32::from_bits(x.to_bits() | 1));
+                Input::Constant(Array::new(shapes[k], odd.map(round).collect()))
+            };
+            let layer = Expression::chain(
+                vec![operand(0), operand(1)],
+                &[(operator.clone(), &[0, 1])],
+                0,
+            );
+            layer
+                .evaluate(&Route::compiled(&[device])[0])
+                .unwrap()
+                .pop_first()
+                .unwrap()
+                .1
+                .data
+        };
+        let unit = (precision.epsilon() / Precision::F32.epsilon()) as u32;
+        let found = evaluate(Device::Cuda(precision), &|x| x);
+        let expected = evaluate(Device::default(), &|x| {
+            f32::from_bits((x.to_bits() + unit / 2) / unit * unit)
+        });
+        let magnitudes = evaluate(Device::default(), &f32::abs);
+        for ((found, expected), magnitude) in found.iter().zip(expected).zip(magnitudes) {
+            // At most 80 terms, each of which a tensor core may truncate.
+            assert!(
+                (found - expected).abs() <= 80.0 * f32::EPSILON * magnitude,
+                "{operator:?} in {precision}: {found}, not {expected}"
+            );
+        }
+    }
+}
+
+#[test]
+fn reduced_steps_agree_with_the_reference() {
+    let Some(_) = gpu("reduced steps") else {
+        return;
+    };
+    for (precision, phase) in REDUCED.into_iter().zip([Phase::One, Phase::Two]) {
+        let step = Step::new(&tiny_settings(), SMALL, phase).unwrap();
+        all_pass(&step.check(&[Device::Cuda(precision)]).unwrap()).unwrap();
+    }
+}
+
+#[test]
+fn a_run_repeats_to_the_bit_and_its_lie_algebra_stays_in_f32() {
+    let Some(_) = gpu("whole runs") else { return };
+    let (mut settings, data) = (tiny_settings(), bench::random_images(SMALL, 11, 0).unwrap());
+    settings.steps = Some(4);
+    let run = || {
+        let mut trainer = Trainer::new(&settings, &data, Device::Cuda(Precision::Bf16)).unwrap();
+        let records: Vec<_> = (0..4).flat_map(|_| trainer.advance(1).unwrap()).collect();
+        (records, bits(&trainer.state().unwrap().model.weights))
+    };
+    let first = run();
+    assert!(run() == first);
+    assert_eq!(
+        [first.0[0].phase, first.0[3].phase],
+        [Phase::One, Phase::Two]
+    );
+    for audit in first
+        .0
+        .iter()
+        .map(|record| record.diagnostic.as_ref().unwrap().audit)
+    {
+        let f32_level = 32.0 * Precision::F32.epsilon();
+        assert!(
+            audit.g < f32_level && audit.d < f32_level && audit.delta > f32_level,
+            "{audit:?}"
+        );
+    }
+}
+
+/// The reference is too slow for the full networks, so the CPU, which it vouches for, stands in.
+#[test]
+fn a_full_size_step_agrees_with_the_cpu() {
+    let Some(gpu) = gpu("a full-size step") else {
+        return;
+    };
+    let mut settings = Settings::preset("3dshapes").unwrap();
+    // Two samples in each convolution of 32 channels make a product that is tuned.
+    (
+        settings.batch,
+        settings.d,
+        settings.init_scale,
+        settings.lambda_unc,
+    ) = (4, 3, 0.05, 100.0);
+    let step = Step::new(
+        &settings,
+        ImageShape {
+            height: 64,
+            width: 64,
+            channels: 3,
+        },
+        Phase::Two,
+    )
+    .unwrap();
+    let [(_, expected), (_, found)] =
+        [Device::default(), gpu].map(|device| step.take(device).unwrap());
+    let norm =
+        |xs: &mut dyn Iterator<Item = f32>| xs.map(|x| f64::from(x).powi(2)).sum::<f64>().sqrt();
+    for (name, expected) in &expected.variables {
+        let error = norm(
+            &mut expected
+                .data
+                .iter()
+                .zip(&found.variables[name].data)
+                .map(|(a, b)| a - b),
+        );
+        // Half of the digits: one ReLU that the two devices take on different sides costs that much.
+        let tolerance = Precision::F32.epsilon().sqrt() * norm(&mut expected.data.iter().copied());
+        assert!(
+            error <= tolerance,
+            "{name} is off by {error:e}, and {tolerance:e} is allowed"
+        );
+    }
+}
+
+#[test]
+fn rows_of_a_table_and_uploads_past_the_pinned_buffer_arrive_whole() {
+    let byte = |row: usize, column: usize| (row * 7 + column * 3 + row / 256) as u8;
+    gpu("tables on a GPU");
+    // The second table is 75 MiB, and the pinned buffer 64.
+    for (device, (rows, width)) in Device::available()
+        .into_iter()
+        .flat_map(|device| [(device, (5, 7)), (device, (6400, 12_288))])
+    {
+        let mut session = Session::new(device).unwrap();
+        let fill = |rows: std::ops::Range<usize>, bytes: &mut [u8]| {
+            rows.zip(bytes.chunks_mut(width)).for_each(|(row, bytes)| {
+                (0..width).for_each(|column| bytes[column] = byte(row, column))
+            });
+        };
+        let table = session.table(rows, width, fill).unwrap();
+        let graph = Graph::new();
+        graph.write(
+            "y",
+            graph.read_as("x", &[3, width], lievae::backend::DType::U8),
+        );
+        let program = session.load(&graph.compile()).unwrap();
+        for chosen in [[rows - 1, 0, 3], [2, 2, rows / 2]] {
+            session.set_rows("x", &[3, width], table, &chosen).unwrap();
+            session.run(program).unwrap();
+            let expected =
+                Array::from_fn(&[3, width], |k| byte(chosen[k / width], k % width).into());
+            assert!(session.get("y").unwrap() == expected, "on {device}");
+        }
+    }
+}
+
+#[test]
+fn a_plan_still_runs_after_a_larger_one_has_moved_the_arena() {
+    let Some(gpu) = gpu("a moved arena") else {
+        return;
+    };
+    let mut session = Session::new(gpu).unwrap();
+    let mut programs = Vec::new();
+    for size in [40, 400] {
+        let graph = Graph::new();
+        let x = graph.fill(&[size, 80], 1.0) * graph.read("scale", &[]);
+        graph.write(
+            "sum",
+            x.matmul(x.transpose()).sum_all() / (size * size) as f32,
+        );
+        programs.push(session.load(&graph.compile()).unwrap());
+        for (scale, &program) in [2.0f32, 4.0].into_iter().zip(programs.iter().rev()) {
+            session.set("scale", &[], &[scale]).unwrap();
+            session.run(program).unwrap();
+            assert_eq!(session.get("sum").unwrap().data, [80.0 * scale * scale]);
+        }
+    }
+}
