@@ -32,12 +32,8 @@ fn rewrite(y: Tensor) -> Option<Tensor> {
             let Op::Matmul(accuracy) = x[0].op() else {
                 return None;
             };
-            let factors = x[0].operands();
-            Some(
-                factors[1]
-                    .transpose()
-                    .product(factors[0].transpose(), accuracy),
-            )
+            let [left, right] = [0, 1].map(|slot| x[0].operands()[slot].transpose());
+            Some(right.product(left, accuracy))
         }
         _ => None,
     }

@@ -63,7 +63,7 @@ const unsigned first = (blockIdx.x - {first_block}u) * {tile}u, last = min(first
 {}
 return;
 }}\n",
-            steps.join("\n__syncthreads();\n")
+            steps.join("\n__syncthreads();  // the step is whole\n")
         );
     }
     let members = || chains.iter().flat_map(|chain| &chain.tasks);
