@@ -15,7 +15,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     (settings.optimizer, settings.learning_rate) = (OptimizerKind::Muon, 1e-3);
     (settings.beta_warm_up, settings.rate_decay) = (0.3, 0.4);
     // At the paper's weight the hinge is too small a part of the loss to act in so few steps.
-    settings.lambda_unc = 1000.0;
+    settings.lambda_unc = 200.0;
 
     let device = Device::auto().unwrap_or_else(|why| {
         eprintln!("Using the CPU, since {why}");
