@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use lievae_backend::{Array, Device};
+use lievae_backend::{Array, Device, KernelTime};
 
 use crate::data::{Dataset, ImageShape, InMemory};
 use crate::model::{self, stream};
@@ -76,16 +76,52 @@ pub fn ms_per_step(
     Ok(times[(times.len() - 1) / 2].midpoint(times[times.len() / 2]))
 }
 
-/// The name and the seconds of each kernel of a step, when it runs alone.
+/// Where the time of a step goes.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    /// Kernels of one name together, the slowest first.
+    pub kernels: Vec<KernelTime>,
+    /// The operations a second that the device was measured to reach at best; only for a CPU.
+    pub peak: Option<f64>,
+}
+
+impl Profile {
+    /// From the least time that each kernel took in any of the runs.
+    pub(crate) fn new(runs: Vec<Vec<KernelTime>>, peak: Option<f64>) -> Self {
+        let mut kernels: Vec<KernelTime> = Vec::new();
+        for (index, kernel) in runs[0].iter().enumerate() {
+            let seconds = runs
+                .iter()
+                .map(|run| run[index].seconds)
+                .fold(f64::INFINITY, f64::min);
+            match kernels.iter_mut().find(|known| known.name == kernel.name) {
+                Some(known) => {
+                    (known.seconds, known.operations) = (
+                        known.seconds + seconds,
+                        known.operations + kernel.operations,
+                    )
+                }
+                None => kernels.push(KernelTime {
+                    seconds,
+                    ..kernel.clone()
+                }),
+            }
+        }
+        kernels.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+        Self { kernels, peak }
+    }
+}
+
+/// Times each kernel of a step.
 ///
 /// # Errors
-/// Those of [`ms_per_step`]; [`Error::Backend`] unless the device is a CUDA one.
+/// Those of [`ms_per_step`]; [`Error::Backend`] if the device cannot.
 pub fn profile(
     settings: &Settings,
     data: &dyn Dataset,
     phase: Phase,
     device: Device,
-) -> Result<Vec<(String, f64)>, Error> {
+) -> Result<Profile, Error> {
     trainer(settings, data, phase, device)?.profile()
 }
 

@@ -9,8 +9,8 @@ use crate::{Error, Isa, cpu, cuda};
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Device {
-    /// The threads of rayon's current pool, in f32. Their number changes no result.
-    Cpu(Isa),
+    /// The threads of rayon's current pool. Their number changes no result.
+    Cpu(Isa, Precision),
     /// The first NVIDIA GPU that `CUDA_VISIBLE_DEVICES` leaves visible.
     Cuda(Precision),
 }
@@ -22,14 +22,14 @@ pub enum Precision {
     F32,
     /// 11 significant bits, on tensor cores.
     Tf32,
-    /// 8 significant bits, on tensor cores.
+    /// 8 significant bits, on tensor cores or with AVX-512's bf16 instructions.
     Bf16,
 }
 
 impl Default for Device {
-    /// The CPU, which is always there, with its widest vectors.
+    /// The CPU, which is always there, with its widest vectors, in f32.
     fn default() -> Self {
-        Self::Cpu(Isa::best())
+        Self::Cpu(Isa::best(), Precision::F32)
     }
 }
 
@@ -61,21 +61,32 @@ impl Device {
             .unwrap_or(false)
             .then_some(Self::Cuda(Precision::F32));
         gpu.into_iter()
-            .chain(Isa::available().into_iter().map(Self::Cpu))
+            .chain(
+                Isa::available()
+                    .into_iter()
+                    .map(|isa| Self::Cpu(isa, Precision::F32)),
+            )
             .collect()
     }
 
     /// The precision of its convolutions and dense layers.
     pub fn precision(self) -> Precision {
         match self {
-            Self::Cuda(precision) => precision,
-            _ => Precision::F32,
+            Self::Cpu(_, precision) | Self::Cuda(precision) => precision,
+        }
+    }
+
+    /// The same device at another precision, if it has that.
+    pub fn at(self, precision: Precision) -> Option<Self> {
+        match self {
+            Self::Cpu(isa, _) => isa.has(precision).then_some(Self::Cpu(isa, precision)),
+            Self::Cuda(_) => Some(Self::Cuda(precision)),
         }
     }
 
     pub(crate) fn executor(self) -> Result<Box<dyn Executor>, Error> {
         Ok(match self {
-            Self::Cpu(isa) => Box::new(cpu::Cpu::new(isa)),
+            Self::Cpu(isa, precision) => Box::new(cpu::Cpu::new(isa, precision)?),
             Self::Cuda(precision) => Box::new(cuda::Cuda::new(precision)?),
         })
     }
@@ -95,7 +106,7 @@ impl Precision {
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Cpu(isa) => write!(f, "cpu ({isa})"),
+            Self::Cpu(isa, precision) => write!(f, "cpu ({isa}, {precision})"),
             Self::Cuda(precision) => write!(
                 f,
                 "cuda ({}, {precision})",

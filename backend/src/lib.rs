@@ -32,6 +32,7 @@ pub mod noise;
 pub mod op;
 mod passes;
 pub mod plan;
+mod profile;
 mod session;
 pub mod stages;
 mod tensor;
@@ -43,6 +44,7 @@ pub use error::Error;
 pub use graph::Graph;
 pub use passes::Pass;
 pub use plan::Plan;
+pub use profile::KernelTime;
 pub use session::{Program, Session, Table};
 pub use tensor::Tensor;
 

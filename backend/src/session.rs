@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use crate::array::volume;
-use crate::{Array, DType, Device, Element, Error, Plan};
+use crate::{Array, DType, Device, Element, Error, KernelTime, Plan};
 
 /// What a device does for a session. Buffers and programs are numbered in order of creation.
 ///
@@ -35,12 +35,16 @@ pub(crate) trait Executor: Send {
         Ok(0)
     }
 
-    /// Runs a program's kernels one by one, and returns the name and the seconds of each. Not every
-    /// device can.
-    fn profile(&mut self, _program: usize) -> Result<Vec<(String, f64)>, Error> {
+    /// Runs a program, and times its kernels. Not every device can.
+    fn profile(&mut self, _program: usize) -> Result<Vec<KernelTime>, Error> {
         Err(Error::Unavailable(
-            "only a CUDA device can time its kernels one by one".into(),
+            "this device cannot time its kernels".into(),
         ))
+    }
+
+    /// The most operations a second that its products could do, if that can be measured.
+    fn peak(&self) -> Option<f64> {
+        None
     }
 }
 
@@ -159,13 +163,19 @@ impl Session {
         self.executor.upload(buffer, 0, bytemuck::cast_slice(data))
     }
 
-    /// Times each kernel of a program that has run before, as (name, seconds). Each is
-    /// repeated, so the variables that the program writes are of no use afterwards.
+    /// Times each kernel of a program that has run before. A kernel may be repeated, so the
+    /// variables that the program writes are of no use afterwards.
     ///
     /// # Errors
-    /// [`Error::Unavailable`] unless the device is a CUDA one.
-    pub fn profile(&mut self, Program(program): Program) -> Result<Vec<(String, f64)>, Error> {
+    /// [`Error::Unavailable`] if the device cannot.
+    pub fn profile(&mut self, Program(program): Program) -> Result<Vec<KernelTime>, Error> {
         self.executor.profile(program)
+    }
+
+    /// On a CPU, measures the operations a second that its threads do at the session's precision
+    /// when nothing leaves their registers.
+    pub fn peak(&self) -> Option<f64> {
+        self.executor.peak()
     }
 
     /// The bytes that are free on the device; none if it has only the host's memory.

@@ -2,6 +2,7 @@
 
 use std::num::NonZero;
 
+use lievae::bench::Profile;
 use lievae::data::ImageShape;
 use lievae::train::Phase;
 use lievae::{Device, Error, bench};
@@ -21,7 +22,7 @@ pub struct Bench {
     /// How many steps to take the median of
     #[arg(long, value_name = "N", default_value = "20", value_parser = positive::<NonZero<usize>>)]
     steps: NonZero<usize>,
-    /// On a GPU, also time each kernel of the step alone
+    /// Also give each kernel's time, and on a CPU its share of the measured peak
     #[arg(long)]
     profile: bool,
 }
@@ -68,18 +69,41 @@ impl Bench {
             success: true,
         };
         if self.profile {
-            let mut kernels = bench::profile(&settings, &*data, self.phase, device)?;
-            kernels.sort_by(|a, b| b.1.total_cmp(&a.1));
-            outcome.text.extend(
-                kernels
-                    .iter()
-                    .map(|(name, seconds)| format!("\n{:9.1} µs  {name}", seconds * 1e6)),
+            add_profile(
+                &mut outcome,
+                &bench::profile(&settings, &*data, self.phase, device)?,
             );
-            outcome.json["kernels"] = kernels
-                .iter()
-                .map(|(name, seconds)| json!({ "name": name, "microseconds": seconds * 1e6 }))
-                .collect();
         }
         Ok(outcome)
     }
+}
+
+fn add_profile(outcome: &mut Outcome, Profile { kernels, peak }: &Profile) {
+    outcome
+        .text
+        .extend(peak.map(|peak| format!("\nThe measured peak is {:.0} GFLOP/s", peak / 1e9)));
+    outcome.text += "\n       ms   GFLOP/s  of peak  kernels";
+    let mut listed = Vec::new();
+    for kernel in kernels {
+        let rate = (kernel.operations > 0).then(|| kernel.operations as f64 / kernel.seconds);
+        let (gflops, share) = (
+            rate.map(|rate| rate / 1e9),
+            rate.zip(*peak).map(|(rate, peak)| rate / peak),
+        );
+        let cells = [
+            gflops.map(|gflops| format!("{gflops:.0}")),
+            share.map(|share| format!("{:.0}%", 100.0 * share)),
+        ]
+        .map(Option::unwrap_or_default);
+        outcome.text += &format!(
+            "\n{:9.3} {:>9} {:>8}  {}",
+            kernel.seconds * 1e3,
+            cells[0],
+            cells[1],
+            kernel.name
+        );
+        listed.push(json!({ "name": kernel.name, "ms": kernel.seconds * 1e3, "gflops": gflops, "share_of_peak": share }));
+    }
+    outcome.json["kernels"] = listed.into();
+    outcome.json["peak_gflops"] = json!(peak.map(|peak| peak / 1e9));
 }

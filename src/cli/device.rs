@@ -45,12 +45,10 @@ impl DeviceOptions {
             DeviceChoice::Cpu => Device::default(),
             DeviceChoice::Cuda => Device::cuda(precision)?,
         };
-        match device {
-            Device::Cuda(_) => Ok(Device::Cuda(precision)),
-            _ if precision == Precision::F32 => Ok(device),
-            _ => Err(Error::Settings(format!(
-                "--precision {precision} needs a GPU; {device} computes in f32"
-            ))),
-        }
+        device.at(precision).ok_or_else(|| {
+            Error::Settings(format!(
+                "{device} has no instructions for --precision {precision}"
+            ))
+        })
     }
 }

@@ -5,6 +5,7 @@ use lievae_backend::{Array, Device, Precision, Program, Session, lie};
 use super::feed::Feed;
 use super::step::{self, CLOCK, Clock, HALTED, JOURNAL_ROWS, Journal, MEANS};
 use super::{Calibration, Diagnostic, Phase, Record, Schedule, State};
+use crate::bench::Profile;
 use crate::data::Dataset;
 use crate::diagnostics::{Audit, PairMeans, Probe};
 use crate::model::{self, Model, Weights, stream};
@@ -178,11 +179,14 @@ impl<'d> Trainer<'d> {
         Ok(records)
     }
 
-    /// Times each kernel of the next step, as (name, seconds). That spoils the state, so it ends the trainer.
-    pub(crate) fn profile(mut self) -> Result<Vec<(String, f64)>, Error> {
-        self.advance(1)?;
+    /// Times each kernel of the next step. That spoils the state, so it ends the trainer.
+    pub(crate) fn profile(mut self) -> Result<Profile, Error> {
+        self.advance(2)?;
         let Loaded { program, .. } = self.load(self.schedule.phase_after(self.step))?;
-        Ok(self.session.profile(program)?)
+        let runs = (0..5)
+            .map(|_| self.session.profile(program))
+            .collect::<Result<_, _>>()?;
+        Ok(Profile::new(runs, self.session.peak()))
     }
 
     /// Runs until `end` steps are done, or until the exponentials need more doublings.

@@ -8,10 +8,10 @@ use std::marker::PhantomData;
 
 use pulp::{MemMask, Simd, WithSimd};
 
-use super::Isa;
+use super::arithmetic::{Arithmetic, Fused, MultiplyAdd};
 
 /// C[row.c + j] = Σ over segments, Σ over k < run of A[row.a + segment.a + k·a_step] · B[segment.b + k·b_step + j],
-/// for each row, and each j < columns.
+/// for each row, and each j < columns. In bf16, A and B are words of two numbers, and · is their dot product.
 #[derive(Clone, Copy)]
 pub(super) struct Gemm<'t> {
     pub rows: &'t [Row],
@@ -76,7 +76,7 @@ impl Gemm<'_> {
     /// Stores the product in C or, with `accumulate`, adds it.
     pub fn multiply<'c>(
         self,
-        isa: Isa,
+        arithmetic: Arithmetic,
         a: &[f32],
         b: &[f32],
         c: impl Into<Output<'c>>,
@@ -94,27 +94,40 @@ impl Gemm<'_> {
         assert!(row_a + segment_a + (self.run - 1) * self.a_step < a.len());
         assert!(segment_b + (self.run - 1) * self.b_step + self.columns <= b.len());
         assert!(row_c + self.columns <= c.len);
-        isa.dispatch(Checked {
-            gemm: self,
-            a: a.as_ptr(),
-            b: b.as_ptr(),
-            c: c.start,
-            accumulate,
-        });
+        let (a, b, c) = (a.as_ptr(), b.as_ptr(), c.start);
+        match arithmetic.bf16 {
+            Some(step) => step.dispatch(Checked {
+                gemm: self,
+                a,
+                b,
+                c,
+                accumulate,
+                step,
+            }),
+            None => arithmetic.isa.dispatch(Checked {
+                gemm: self,
+                a,
+                b,
+                c,
+                accumulate,
+                step: Fused,
+            }),
+        }
     }
 }
 
 /// A product all of whose accesses are known to be in bounds.
 #[derive(Clone, Copy)]
-struct Checked<'t> {
+struct Checked<'t, M> {
     gemm: Gemm<'t>,
     a: *const f32,
     b: *const f32,
     c: *mut f32,
     accumulate: bool,
+    step: M,
 }
 
-impl WithSimd for Checked<'_> {
+impl<M: MultiplyAdd> WithSimd for Checked<'_, M> {
     type Output = ();
 
     #[inline(always)]
@@ -133,7 +146,7 @@ impl WithSimd for Checked<'_> {
     }
 }
 
-impl Checked<'_> {
+impl<M: MultiplyAdd> Checked<'_, M> {
     /// All rows of up to `V` vectors of columns. Returns how many columns that was.
     #[inline(always)]
     fn panel<S: Simd, const R: usize, const V: usize>(self, simd: S, column: usize) -> usize {
@@ -184,7 +197,7 @@ impl Checked<'_> {
                     // SAFETY: `multiply` checked the largest offset into A.
                     let left = simd.splat_f32s(unsafe { a[i].wrapping_add(at).read() });
                     for v in 0..V {
-                        sums[i][v] = simd.mul_add_e_f32s(left, right[v], sums[i][v]);
+                        sums[i][v] = self.step.apply(simd, left, right[v], sums[i][v]);
                     }
                 }
                 (at, b) = (at.wrapping_add(a_step), b.wrapping_add(b_step));

@@ -2,24 +2,50 @@
 
 use pulp::{Arch, WithSimd};
 
+use super::arithmetic::Arithmetic;
+use super::bf16::Bf16;
+use crate::{Error, Precision};
+
 /// A vector instruction set that this machine has: AVX-512, AVX2, NEON, or none.
 #[derive(Clone, Copy, Debug)]
 pub struct Isa(Arch);
 
 impl Isa {
-    /// The widest that this machine has.
+    /// The widest of [`available`](Self::available).
     pub fn best() -> Self {
-        Self(Arch::new())
+        Self::available()[0]
     }
 
-    /// All that this machine has, the widest first.
+    /// All that this machine has, the widest first. If the variable `LIEVAE_ISA` names one of them,
+    /// as in `avx2`, those wider than it are left out.
     pub fn available() -> Vec<Self> {
-        let mut all = vec![Self::best()];
+        let mut all = vec![Self(Arch::new())];
         #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
         all.extend(pulp::x86::V3::try_new().map(|avx2| Self(Arch::V3(avx2))));
         all.push(Self(Arch::Scalar));
         all.dedup_by_key(|isa| isa.name());
-        all
+        let limit = std::env::var("LIEVAE_ISA").unwrap_or_default();
+        all.split_off(
+            all.iter()
+                .position(|isa| isa.name().eq_ignore_ascii_case(&limit))
+                .unwrap_or(0),
+        )
+    }
+
+    /// Whether it has instructions for products at a precision. AVX-512 may have them for bf16.
+    pub fn has(self, precision: Precision) -> bool {
+        self.arithmetic(precision).is_ok()
+    }
+
+    pub(super) fn arithmetic(self, precision: Precision) -> Result<Arithmetic, Error> {
+        let bf16 =
+            Bf16::detect().filter(|_| precision == Precision::Bf16 && self.name() == "AVX-512");
+        if bf16.is_none() && precision != Precision::F32 {
+            return Err(Error::Unavailable(format!(
+                "this processor's {self} has no {precision} instructions; use --precision f32"
+            )));
+        }
+        Ok(Arithmetic { isa: self, bf16 })
     }
 
     fn name(self) -> &'static str {

@@ -1,5 +1,8 @@
 //! The CPU executor: stages run tile by tile on all cores, through vector kernels chosen at run time.
 
+mod arithmetic;
+#[cfg_attr(not(target_arch = "x86_64"), path = "no_bf16.rs")]
+mod bf16;
 mod gemm;
 mod isa;
 mod kernels;
@@ -11,23 +14,24 @@ mod walk;
 pub use isa::Isa;
 
 use crate::session::Executor;
-use crate::{Error, Plan};
+use crate::{Error, KernelTime, Plan, Precision};
+use arithmetic::Arithmetic;
 use memory::{Block, Memory};
 use stage::LoadedStage;
 
 pub(crate) struct Cpu {
-    isa: Isa,
+    arithmetic: Arithmetic,
     memory: Memory,
     programs: Vec<Vec<LoadedStage>>,
 }
 
 impl Cpu {
-    pub fn new(isa: Isa) -> Self {
-        Self {
-            isa,
+    pub fn new(isa: Isa, precision: Precision) -> Result<Self, Error> {
+        Ok(Self {
+            arithmetic: isa.arithmetic(precision)?,
             memory: Memory::default(),
             programs: Vec::new(),
-        }
+        })
     }
 }
 
@@ -69,7 +73,7 @@ impl Executor for Cpu {
         constants: &[usize],
     ) -> Result<usize, Error> {
         let staged = plan.staged();
-        let load = |stage| LoadedStage::new(stage, variables, constants, self.isa);
+        let load = |stage| LoadedStage::new(stage, variables, constants, self.arithmetic);
         let stages: Vec<_> = staged.stages.iter().map(load).collect();
         self.memory.arena.reserve(staged.arena_bytes)?;
         self.memory.workspace.reserve(
@@ -86,7 +90,25 @@ impl Executor for Cpu {
     fn run(&mut self, program: usize) -> Result<(), Error> {
         let (stages, memory) = (&self.programs[program], &mut self.memory);
         // Entering the pool once spares every stage the hand-over from an outside thread.
-        rayon::scope(|_| stages.iter().for_each(|stage| stage.run(memory)));
+        rayon::scope(|_| stages.iter().for_each(|stage| stage.run(memory, false)));
         Ok(())
+    }
+
+    fn profile(&mut self, program: usize) -> Result<Vec<KernelTime>, Error> {
+        let (stages, memory, mut times) = (&self.programs[program], &mut self.memory, Vec::new());
+        rayon::scope(|_| {
+            stages
+                .iter()
+                .for_each(|stage| times.extend(stage.profile(memory)))
+        });
+        Ok(times)
+    }
+
+    fn peak(&self) -> Option<f64> {
+        Some(
+            rayon::broadcast(|_| self.arithmetic.peak())
+                .into_iter()
+                .sum(),
+        )
     }
 }

@@ -5,14 +5,18 @@
 
 use std::ops::Range;
 use std::slice;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use rayon::prelude::*;
 
 use super::Isa;
+use super::arithmetic::Arithmetic;
 use super::kernels::{self, Call, Inputs, Routine};
 use super::memory::{Memory, aligned, with_scratch};
+use crate::KernelTime;
 use crate::array::volume;
-use crate::stages::{Operand, Place, Stage};
+use crate::stages::{Operand, Place, Stage, Step};
 
 /// Each part has its own copy of every sum over rows, so parts are few, and not too short.
 const MAX_PARTS: usize = 32;
@@ -40,6 +44,9 @@ struct LoadedStep {
     packed: Range<usize>,
     /// The floats of the workspace that hold the parts' sums; none unless the step sums over rows.
     partials: Range<usize>,
+    described: (String, usize),
+    /// The time that all threads have spent on it while a profile is taken.
+    nanoseconds: AtomicU64,
 }
 
 /// Where an operand's bytes are.
@@ -65,10 +72,13 @@ struct Tile<'a> {
 }
 
 impl LoadedStage {
-    pub fn new(stage: &Stage, variables: &[usize], constants: &[usize], isa: Isa) -> Self {
-        let sums_rows = |step: &crate::stages::Step| {
-            !step.output.by_rows && step.inputs.iter().any(|i| i.by_rows)
-        };
+    pub fn new(
+        stage: &Stage,
+        variables: &[usize],
+        constants: &[usize],
+        arithmetic: Arithmetic,
+    ) -> Self {
+        let sums_rows = |step: &Step| !step.output.by_rows && step.inputs.iter().any(|i| i.by_rows);
         let part_rows = if stage.steps.iter().any(sums_rows) {
             stage
                 .rows
@@ -84,15 +94,18 @@ impl LoadedStage {
             workspace_floats += aligned(floats);
             start..start + floats
         };
-        let bind = |operand| Binding::new(operand, variables, constants);
-        let load = |step| {
-            let routine = kernels::routine(step, stage.tile, isa);
+        let bind = |operand: &Operand| Binding::new(operand, variables, constants);
+        let load = |step: &Step| {
+            let routine = kernels::routine(step, stage.tile, arithmetic);
             let parts = if sums_rows(step) {
                 stage.rows.div_ceil(part_rows)
             } else {
                 0
             };
+            let shapes: Vec<_> = step.inputs.iter().map(|input| &input.shape[..]).collect();
             LoadedStep {
+                described: step.kernel.describe(&shapes, &step.output.shape),
+                nanoseconds: AtomicU64::new(0),
                 inputs: step.inputs.iter().map(bind).collect(),
                 output: bind(&step.output),
                 packed: reserve(routine.packed_floats()),
@@ -106,7 +119,7 @@ impl LoadedStage {
             .iter()
             .flat_map(|step| step.inputs.iter().chain([&step.output]));
         Self {
-            isa,
+            isa: arithmetic.isa,
             rows: stage.rows,
             tile: stage.tile,
             part_rows,
@@ -129,18 +142,37 @@ impl LoadedStage {
         self.workspace_floats * size_of::<f32>()
     }
 
+    /// Runs the stage, and divides its time among its steps as their threads' time was.
+    pub fn profile(&self, memory: &mut Memory) -> impl Iterator<Item = KernelTime> {
+        let start = Instant::now();
+        self.run(memory, true);
+        let elapsed = start.elapsed().as_secs_f64();
+        let total: u64 = self
+            .steps
+            .iter()
+            .map(|step| step.nanoseconds.load(Relaxed))
+            .sum();
+        self.steps.iter().map(move |step| KernelTime {
+            name: step.described.0.clone(),
+            seconds: elapsed * step.nanoseconds.swap(0, Relaxed) as f64 / total.max(1) as f64,
+            operations: step.described.1,
+        })
+    }
+
     /// Takes the memory exclusively, which all that is unsafe below relies on.
-    pub fn run(&self, memory: &mut Memory) {
+    pub fn run(&self, memory: &mut Memory, timed: bool) {
         let memory = &*memory;
         if self.workspace_floats > 0 {
-            self.for_each(self.steps.len(), |index| self.steps[index].pack(memory));
+            self.for_each(self.steps.len(), |index| {
+                self.steps[index].time(timed, |step| step.pack(memory))
+            });
         }
         self.for_each(self.rows.div_ceil(self.part_rows), |part| {
-            self.run_part(part, memory)
+            self.run_part(part, memory, timed)
         });
         if self.workspace_floats > 0 {
             self.for_each(self.steps.len(), |index| {
-                self.steps[index].add_parts(memory, self.isa)
+                self.steps[index].time(timed, |step| step.add_parts(memory, self.isa))
             });
         }
     }
@@ -153,7 +185,7 @@ impl LoadedStage {
         }
     }
 
-    fn run_part(&self, part: usize, memory: &Memory) {
+    fn run_part(&self, part: usize, memory: &Memory, timed: bool) {
         let rows = part * self.part_rows..self.rows.min((part + 1) * self.part_rows);
         with_scratch(self.tile_floats + self.scratch_floats, |own| {
             let (local, scratch) = own.split_at_mut(self.tile_floats);
@@ -165,7 +197,9 @@ impl LoadedStage {
                     local,
                 };
                 for step in &self.steps {
-                    step.run(&tile, part, start > rows.start, scratch);
+                    step.time(timed, |step| {
+                        step.run(&tile, part, start > rows.start, scratch)
+                    });
                 }
             }
         });
@@ -173,6 +207,15 @@ impl LoadedStage {
 }
 
 impl LoadedStep {
+    fn time(&self, timed: bool, work: impl FnOnce(&Self)) {
+        let start = timed.then(Instant::now);
+        work(self);
+        if let Some(start) = start {
+            self.nanoseconds
+                .fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+        }
+    }
+
     fn pack(&self, memory: &Memory) {
         if !self.packed.is_empty() {
             // SAFETY: the range is this step's own, and no tile is running.

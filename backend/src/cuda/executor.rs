@@ -7,7 +7,7 @@ use super::driver::{Call, Function, Graph, Memory, Stream};
 use super::tune::tune;
 use crate::plan::Buffer;
 use crate::session::Executor;
-use crate::{Error, Plan, Precision};
+use crate::{Error, KernelTime, Plan, Precision};
 
 pub(crate) struct Cuda {
     gpu: &'static Gpu,
@@ -193,11 +193,17 @@ impl Executor for Cuda {
         self.gpu.context.free_bytes()
     }
 
-    fn profile(&mut self, program: usize) -> Result<Vec<(String, f64)>, Error> {
+    fn profile(&mut self, program: usize) -> Result<Vec<KernelTime>, Error> {
         let calls = self.calls(program)?;
         let launches = self.programs[program].compiled.launches.iter().zip(calls);
         launches
-            .map(|(launch, call)| Ok((launch.source.name.clone(), self.stream.time(&call)?)))
+            .map(|(launch, call)| {
+                Ok(KernelTime {
+                    name: launch.source.name.clone(),
+                    seconds: self.stream.time(&call)?,
+                    operations: launch.operations,
+                })
+            })
             .collect()
     }
 }

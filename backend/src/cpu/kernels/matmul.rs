@@ -2,8 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::{Call, Routine};
-use crate::cpu::Isa;
+use super::{Call, Inputs, Routine};
+use crate::cpu::arithmetic::Arithmetic;
 use crate::cpu::gemm::{Gemm, Output, Row, UNBROKEN};
 use crate::cpu::memory::with_scratch;
 use crate::stages::Step;
@@ -14,10 +14,78 @@ const PANEL: usize = 32;
 const MIN_TASKS: usize = 8;
 /// The multiply-adds that a task must have to be worth another thread's time.
 const MIN_TASK_WORK: usize = 1 << 19;
+/// The same, in words that are only copied.
+const MIN_TASK_COPY: usize = 1 << 14;
+
+/// A matrix, by the index that is summed over and the one that is not.
+#[derive(Clone, Copy)]
+struct Factor {
+    outer: usize,
+    k: usize,
+    outer_stride: usize,
+    k_stride: usize,
+}
+
+impl Factor {
+    fn both(step: &Step) -> [Self; 2] {
+        let rank = step.output.shape.len();
+        [(0, rank - 2, rank - 1), (1, rank - 1, rank - 2)].map(|(slot, outer, k)| {
+            let (shape, strides) = (&step.inputs[slot].shape, &step.inputs[slot].strides);
+            Self {
+                outer: shape[outer],
+                k: shape[k],
+                outer_stride: strides[outer],
+                k_stride: strides[k],
+            }
+        })
+    }
+
+    /// The dense factor, in the same orientation, whose elements are pairs along k.
+    fn paired(self) -> Self {
+        let k = self.k.div_ceil(2);
+        let (outer_stride, k_stride) = if self.k_stride == 1 {
+            (k, 1)
+        } else {
+            (1, self.outer)
+        };
+        Self {
+            k,
+            outer_stride,
+            k_stride,
+            ..self
+        }
+    }
+
+    /// Writes the [`paired`](Self::paired) factor. One of the strides must be 1.
+    fn pair_up(self, arithmetic: Arithmetic, numbers: &[f32], words: &mut [f32]) {
+        let line = if self.k_stride == 1 {
+            self.paired().k
+        } else {
+            self.outer
+        };
+        words
+            .par_chunks_mut(line)
+            .with_min_len(MIN_TASK_COPY.div_ceil(line))
+            .enumerate()
+            .for_each(|(index, words)| {
+                if self.k_stride == 1 {
+                    words[line - 1] = 0.0;
+                    arithmetic.along(&numbers[index * self.outer_stride..][..self.k], words, 0);
+                } else {
+                    let apart = if 2 * index + 1 < self.k {
+                        self.k_stride
+                    } else {
+                        numbers.len()
+                    };
+                    arithmetic.across(&numbers[2 * index * self.k_stride..], apart, line, words);
+                }
+            });
+    }
+}
 
 /// An m×k by k×n product.
 struct Product {
-    isa: Isa,
+    arithmetic: Arithmetic,
     rows: Vec<Row>,
     k: usize,
     n: usize,
@@ -27,27 +95,20 @@ struct Product {
 }
 
 impl Product {
-    fn new(step: &Step, isa: Isa) -> Self {
-        let last_two =
-            |sizes: &[usize]| *sizes.last_chunk::<2>().expect("the operands are matrices");
-        let ([m, k], [_, n]) = (
-            last_two(&step.inputs[0].shape),
-            last_two(&step.output.shape),
-        );
-        let [a_row, a_step] = last_two(&step.inputs[0].strides);
-        let rows = (0..m)
+    fn new([a, b]: [Factor; 2], arithmetic: Arithmetic) -> Self {
+        let rows = (0..a.outer)
             .map(|i| Row {
-                a: i * a_row,
-                c: i * n,
+                a: i * a.outer_stride,
+                c: i * b.outer,
             })
             .collect();
         Self {
-            isa,
+            arithmetic,
             rows,
-            k,
-            n,
-            a_step,
-            b_strides: last_two(&step.inputs[1].strides),
+            k: a.k,
+            n: b.outer,
+            a_step: a.k_stride,
+            b_strides: [b.k_stride, b.outer_stride],
         }
     }
 
@@ -90,9 +151,9 @@ pub(super) struct Batched {
 }
 
 impl Batched {
-    pub fn new(step: &Step, isa: Isa) -> Self {
+    pub fn new(step: &Step, arithmetic: Arithmetic) -> Self {
         Self {
-            product: Product::new(step, isa),
+            product: Product::new(Factor::both(step), arithmetic.reduced_if(false)),
             batch_strides: [0, 1].map(|slot| step.inputs[slot].strides[0]),
         }
     }
@@ -116,7 +177,8 @@ impl Routine for Batched {
                 p.pack(b, p.n, &mut call.scratch[..p.k * p.n]);
                 (b, b_step) = (&*call.scratch, p.n);
             }
-            p.gemm(&p.rows, p.n, b_step).multiply(p.isa, a, b, c, false);
+            p.gemm(&p.rows, p.n, b_step)
+                .multiply(p.arithmetic, a, b, c, false);
         }
     }
 }
@@ -125,27 +187,55 @@ impl Routine for Batched {
 pub(super) struct Single {
     product: Product,
     task_rows: usize,
+    /// The factors as they are given, if they are first rounded to pairs of bf16.
+    rounded: Option<[Factor; 2]>,
 }
 
 impl Single {
-    pub fn new(step: &Step, isa: Isa) -> Self {
-        let product = Product::new(step, isa);
+    pub fn new(step: &Step, arithmetic: Arithmetic) -> Self {
+        let factors = Factor::both(step);
+        let arithmetic = arithmetic.reduced_if(
+            factors
+                .iter()
+                .all(|factor| factor.k_stride == 1 || factor.outer_stride == 1),
+        );
+        let rounded = arithmetic.bf16.map(|_| factors);
+        let product = Product::new(
+            rounded.map_or(factors, |_| factors.map(Factor::paired)),
+            arithmetic,
+        );
         let row_blocks = MIN_TASKS.div_ceil(product.n.div_ceil(PANEL));
         Self {
             task_rows: product.rows.len().div_ceil(row_blocks).next_multiple_of(64),
             product,
+            rounded,
         }
     }
 }
 
 impl Routine for Single {
-    fn run(&self, call: Call) {
-        let p = &self.product;
-        let (a, b, c) = (
-            call.inputs.get::<f32>(0),
-            call.inputs.get::<f32>(1),
-            Output::from(call.output),
+    fn packed_floats(&self) -> usize {
+        self.rounded.map_or(0, |_| {
+            (self.product.rows.len() + self.product.n) * self.product.k
+        })
+    }
+
+    fn pack(&self, inputs: Inputs, packed: &mut [f32]) {
+        let (p, [a, b]) = (
+            &self.product,
+            self.rounded.expect("only rounded factors are packed"),
         );
+        let (a_words, b_words) = packed.split_at_mut(p.rows.len() * p.k);
+        a.pair_up(p.arithmetic, inputs.get(0), a_words);
+        b.pair_up(p.arithmetic, inputs.get(1), b_words);
+    }
+
+    fn run(&self, call: Call) {
+        let (p, c) = (&self.product, Output::from(call.output));
+        let (a, b) = match self.rounded {
+            Some(_) => call.packed.split_at(p.rows.len() * p.k),
+            None => (call.inputs.get(0), call.inputs.get(1)),
+        };
         let (panels, blocks) = (p.n.div_ceil(PANEL), p.rows.len().div_ceil(self.task_rows));
         let together = MIN_TASK_WORK.div_ceil(self.task_rows.min(p.rows.len()) * p.k * PANEL);
         (0..panels * blocks)
@@ -159,7 +249,7 @@ impl Routine for Single {
                     p.pack(&b[column * p.b_strides[1]..], columns, panel);
                     // SAFETY: no two tasks have the same rows and columns.
                     p.gemm(rows, columns, columns).multiply(
-                        p.isa,
+                        p.arithmetic,
                         a,
                         panel,
                         unsafe { c.part(column) },

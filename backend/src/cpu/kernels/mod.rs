@@ -6,8 +6,9 @@ mod map;
 mod matmul;
 mod reduce;
 
-use super::Isa;
+use super::arithmetic::Arithmetic;
 use crate::noise::{Distribution, Stream};
+use crate::op::Accuracy;
 use crate::plan::Kernel;
 use crate::stages::Step;
 
@@ -54,7 +55,8 @@ impl<'a> Inputs<'a> {
     }
 }
 
-pub(super) fn routine(step: &Step, tile: usize, isa: Isa) -> Box<dyn Routine> {
+pub(super) fn routine(step: &Step, tile: usize, arithmetic: Arithmetic) -> Box<dyn Routine> {
+    let isa = arithmetic.isa;
     match &step.kernel {
         Kernel::Map(formula) => Box::new(map::Map::new(formula, step, tile, isa)),
         &Kernel::Noise(distribution, stream) => Box::new(Noise {
@@ -66,11 +68,16 @@ pub(super) fn routine(step: &Step, tile: usize, isa: Isa) -> Box<dyn Routine> {
         }
         Kernel::Take(at) => Box::new(index::Take(index::Axis::new(at, &step.inputs[0].shape))),
         Kernel::Spread(at) => Box::new(index::Spread(index::Axis::new(at, &step.output.shape))),
-        Kernel::Matmul(_) if step.output.by_rows => Box::new(matmul::Batched::new(step, isa)),
-        Kernel::Matmul(_) => Box::new(matmul::Single::new(step, isa)),
-        Kernel::Conv => conv::forward(step, tile, isa),
-        Kernel::ConvTranspose => conv::transpose(step, tile, isa),
-        Kernel::ConvWeights => conv::weights(step, tile, isa),
+        Kernel::Matmul(_) if step.output.by_rows => {
+            Box::new(matmul::Batched::new(step, arithmetic))
+        }
+        Kernel::Matmul(accuracy) => Box::new(matmul::Single::new(
+            step,
+            arithmetic.reduced_if(*accuracy == Accuracy::Layer),
+        )),
+        Kernel::Conv => conv::forward(step, tile, arithmetic),
+        Kernel::ConvTranspose => conv::transpose(step, tile, arithmetic),
+        Kernel::ConvWeights => conv::weights(step, tile, arithmetic),
     }
 }
 

@@ -23,6 +23,8 @@ pub(super) use lower::Lowered;
 pub(super) struct Launch {
     pub source: Source,
     pub operands: Vec<Buffer>,
+    /// Twice the multiplications of a product, and zero for a chain.
+    pub operations: usize,
     /// The earlier launches that must have ended, less those that the others imply.
     pub after: Vec<usize>,
 }
@@ -59,8 +61,13 @@ impl Lowered {
     /// Writes the kernels, each product with the tiling that is chosen for it.
     pub fn compile(&self, tiling: impl Fn(&Product) -> Tiling) -> Compiled {
         let tasks = &self.plan.tasks;
-        let (mut kernels, mut alive) = (Vec::new(), HashMap::new());
+        let (mut kernels, mut operations, mut alive) = (Vec::new(), Vec::new(), HashMap::new());
         for (level, group) in group::group(self) {
+            operations.push(if let Group::Product(index) = &group {
+                2 * self.products[index].multiplications()
+            } else {
+                0
+            });
             let kernel = match group {
                 Group::Product(index) => {
                     self.products[&index].kernel(&tasks[index], tiling(&self.products[&index]))
@@ -106,13 +113,21 @@ impl Lowered {
             kernels[i].1.iter().any(meets)
         };
         let order = precedence(kernels.len(), conflict);
-        let launch = |((source, operands), after): ((Source, Vec<(Buffer, bool)>), _)| Launch {
-            source,
-            operands: operands.into_iter().map(|(buffer, _)| buffer).collect(),
-            after,
-        };
+        let launch =
+            |((source, operands), (after, operations)): ((Source, Vec<(Buffer, bool)>), _)| {
+                Launch {
+                    source,
+                    operands: operands.into_iter().map(|(buffer, _)| buffer).collect(),
+                    after,
+                    operations,
+                }
+            };
         Compiled {
-            launches: kernels.into_iter().zip(order).map(launch).collect(),
+            launches: kernels
+                .into_iter()
+                .zip(order.into_iter().zip(operations))
+                .map(launch)
+                .collect(),
             places,
             arena_bytes,
         }

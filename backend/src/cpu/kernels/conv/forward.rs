@@ -1,46 +1,55 @@
 //! small = patches(large) · weights.
 
 use super::Image;
-use crate::cpu::Isa;
+use crate::cpu::arithmetic::Arithmetic;
 use crate::cpu::gemm::{Gemm, Row, Segment};
 use crate::cpu::kernels::{Call, Inputs, Routine};
 use crate::cpu::walk::Walk;
 use crate::stages::Step;
 
 struct Forward {
-    isa: Isa,
+    arithmetic: Arithmetic,
     large: Image,
     small: Image,
     group: usize,
     /// The weights as [ky][kx][large channel][small channel].
     weights: Walk,
+    /// The words in a row of a patch.
+    run: usize,
     /// One for each pixel of the result.
     rows: Vec<Row>,
     /// One for each row of a patch.
     segments: [Segment; 4],
 }
 
-pub(in crate::cpu::kernels) fn forward(step: &Step, tile: usize, isa: Isa) -> Box<dyn Routine> {
+pub(in crate::cpu::kernels) fn forward(
+    step: &Step,
+    tile: usize,
+    arithmetic: Arithmetic,
+) -> Box<dyn Routine> {
     let (large, small, weights) = (
         Image::of(&step.inputs[0]),
         Image::of(&step.output),
         &step.inputs[1],
     );
-    let (framed, group) = (large.framed(), small.group(tile));
+    // Patches start at even columns of a frame of even width, and so at whole words for any channels.
+    let (framed, group, depth) = (large.framed(), small.group(tile), arithmetic.depth());
     let row = |(s, y, x)| Row {
-        a: framed.at(s, 2 * y, 2 * x),
+        a: framed.at(s, 2 * y, 2 * x) / depth,
         c: small.at(s, y, x),
     };
+    let run = 4 * large.channels / depth;
     Box::new(Forward {
-        isa,
+        arithmetic,
         large,
         small,
         group,
         weights: Walk::permuted(&weights.shape, &weights.strides, [2, 3, 1, 0]),
+        run,
         rows: small.positions(group).map(row).collect(),
         segments: [0, 1, 2, 3].map(|ky| Segment {
-            a: framed.at(0, ky, 0),
-            b: ky * 4 * large.channels * small.channels,
+            a: framed.at(0, ky, 0) / depth,
+            b: ky * run * small.channels,
         }),
     })
 }
@@ -51,11 +60,12 @@ impl Routine for Forward {
     }
 
     fn packed_floats(&self) -> usize {
-        16 * self.large.channels * self.small.channels
+        4 * self.run * self.small.channels
     }
 
     fn pack(&self, inputs: Inputs, packed: &mut [f32]) {
-        self.weights.copy(inputs.get(1), packed);
+        self.arithmetic
+            .pack(&self.weights, inputs.get(1), self.small.channels, packed);
     }
 
     fn run(
@@ -69,27 +79,28 @@ impl Routine for Forward {
         }: Call,
     ) {
         let Self {
+            arithmetic,
             large,
             small,
             group,
             ..
         } = *self;
-        large.clear_frames(group, scratch);
+        large.clear_frames(group, scratch, arithmetic.depth());
         for (images, results) in inputs
             .get(0)
             .chunks(group * large.len())
             .zip(output.chunks_mut(group * small.len()))
         {
-            let samples = large.copy_into_frames(images, scratch);
+            let samples = large.copy_into_frames(images, scratch, arithmetic);
             let gemm = Gemm {
                 rows: &self.rows[..samples * small.pixels()],
                 segments: &self.segments,
-                run: 4 * large.channels,
+                run: self.run,
                 a_step: 1,
                 b_step: small.channels,
                 columns: small.channels,
             };
-            gemm.multiply(self.isa, scratch, packed, results, false);
+            gemm.multiply(arithmetic, scratch, packed, results, false);
         }
     }
 }

@@ -11,6 +11,7 @@ pub(super) use forward::forward;
 pub(super) use transpose::transpose;
 pub(super) use weights::weights;
 
+use crate::cpu::arithmetic::Arithmetic;
 use crate::stages::Operand;
 
 /// Small images are taken a few at a time, until a product has this many pixels to work on.
@@ -71,25 +72,28 @@ impl Image {
         })
     }
 
-    /// Zeroes the borders of `samples` framed images.
-    fn clear_frames(self, samples: usize, frames: &mut [f32]) {
-        let framed = self.framed();
-        for frame in frames.chunks_mut(framed.len()).take(samples) {
-            frame[..framed.at(0, 1, 0)].fill(0.0);
+    /// Zeroes the borders of `samples` framed images, which have `depth` numbers in a word.
+    fn clear_frames(self, samples: usize, frames: &mut [f32], depth: usize) {
+        let (framed, bytes) = (self.framed(), bytemuck::cast_slice_mut::<f32, u8>(frames));
+        let mut clear = |from: usize, to: usize| bytes[from * 4 / depth..to * 4 / depth].fill(0);
+        for s in 0..samples {
+            clear(framed.at(s, 0, 0), framed.at(s, 1, 0));
             for y in 1..=self.height + 1 {
-                frame[framed.at(0, y, 0) - self.channels..framed.at(0, y, 1)].fill(0.0);
+                clear(framed.at(s, y, 0) - self.channels, framed.at(s, y, 1));
             }
-            frame[framed.at(0, self.height + 1, 0)..].fill(0.0);
+            clear(framed.at(s, self.height + 1, 0), framed.at(s + 1, 0, 0));
         }
     }
 
     /// Copies a batch of images inside their frames, and returns how many there are.
-    fn copy_into_frames(self, images: &[f32], frames: &mut [f32]) -> usize {
+    fn copy_into_frames(self, images: &[f32], frames: &mut [f32], arithmetic: Arithmetic) -> usize {
         for (row, pixels) in images.chunks(self.width * self.channels).enumerate() {
-            let start = self
-                .framed()
-                .at(row / self.height, row % self.height + 1, 1);
-            frames[start..][..pixels.len()].copy_from_slice(pixels);
+            arithmetic.along(
+                pixels,
+                frames,
+                self.framed()
+                    .at(row / self.height, row % self.height + 1, 1),
+            );
         }
         images.len() / self.len()
     }

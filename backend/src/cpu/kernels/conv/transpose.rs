@@ -2,25 +2,31 @@
 //! an image with too few to fill one needs another.
 
 use super::Image;
-use crate::cpu::Isa;
+use crate::cpu::arithmetic::Arithmetic;
 use crate::cpu::gemm::{Gemm, Row, Segment, UNBROKEN};
 use crate::cpu::kernels::{Call, Inputs, Routine};
 use crate::cpu::walk::Walk;
 use crate::stages::Step;
 
-pub(in crate::cpu::kernels) fn transpose(step: &Step, tile: usize, isa: Isa) -> Box<dyn Routine> {
+pub(in crate::cpu::kernels) fn transpose(
+    step: &Step,
+    tile: usize,
+    arithmetic: Arithmetic,
+) -> Box<dyn Routine> {
+    // The sum runs over the channels of `small`, which must then be whole words.
+    let arithmetic = arithmetic.reduced_if(Image::of(&step.inputs[0]).channels.is_multiple_of(2));
     match Image::of(&step.output).channels {
-        1 => Box::new(ByPatches::<2>::new(step, isa)),
-        2 => Box::new(ByPatches::<4>::new(step, isa)),
-        3 => Box::new(ByPatches::<6>::new(step, isa)),
-        4 => Box::new(ByPatches::<8>::new(step, isa)),
-        _ => Box::new(ByParity::new(step, tile, isa)),
+        1 => Box::new(ByPatches::<2>::new(step, arithmetic)),
+        2 => Box::new(ByPatches::<4>::new(step, arithmetic)),
+        3 => Box::new(ByPatches::<6>::new(step, arithmetic)),
+        4 => Box::new(ByPatches::<8>::new(step, arithmetic)),
+        _ => Box::new(ByParity::new(step, tile, arithmetic)),
     }
 }
 
 /// The result's pixels with one parity of row and of column are a 2×2 convolution of `small`.
 struct ByParity {
-    isa: Isa,
+    arithmetic: Arithmetic,
     large: Image,
     small: Image,
     group: usize,
@@ -33,25 +39,26 @@ struct ByParity {
 }
 
 impl ByParity {
-    fn new(step: &Step, tile: usize, isa: Isa) -> Self {
+    fn new(step: &Step, tile: usize, arithmetic: Arithmetic) -> Self {
         let (small, large, weights) = (
             Image::of(&step.inputs[0]),
             Image::of(&step.output),
             &step.inputs[1],
         );
-        let (framed, group) = (small.framed(), small.group(tile));
+        let (framed, group, depth) = (small.framed(), small.group(tile), arithmetic.depth());
         let row = |(s, y, x)| Row {
-            a: framed.at(s, y, x),
+            a: framed.at(s, y, x) / depth,
             c: large.at(s, 2 * y, 2 * x),
         };
         let corners = [(0, 0), (0, 1), (1, 0), (1, 1)];
         // Row 2y + p of the result meets framed row y + p + d through tap 3 − p − 2d, for d = 0, 1.
         let tap = |(py, px): (usize, usize), (dy, dx): (usize, usize)| Segment {
-            a: framed.at(0, py + dy, px + dx),
-            b: (4 * (3 - py - 2 * dy) + (3 - px - 2 * dx)) * small.channels * large.channels,
+            a: framed.at(0, py + dy, px + dx) / depth,
+            b: (4 * (3 - py - 2 * dy) + (3 - px - 2 * dx)) * small.channels / depth
+                * large.channels,
         };
         Self {
-            isa,
+            arithmetic,
             large,
             small,
             group,
@@ -68,11 +75,12 @@ impl Routine for ByParity {
     }
 
     fn packed_floats(&self) -> usize {
-        16 * self.large.channels * self.small.channels
+        16 * self.large.channels * self.small.channels / self.arithmetic.depth()
     }
 
     fn pack(&self, inputs: Inputs, packed: &mut [f32]) {
-        self.weights.copy(inputs.get(1), packed);
+        self.arithmetic
+            .pack(&self.weights, inputs.get(1), self.large.channels, packed);
     }
 
     fn run(
@@ -91,23 +99,29 @@ impl Routine for ByParity {
             group,
             ..
         } = *self;
-        small.clear_frames(group, scratch);
+        small.clear_frames(group, scratch, self.arithmetic.depth());
         for (images, results) in inputs
             .get(0)
             .chunks(group * small.len())
             .zip(output.chunks_mut(group * large.len()))
         {
-            let samples = small.copy_into_frames(images, scratch);
+            let samples = small.copy_into_frames(images, scratch, self.arithmetic);
             for (offset, segments) in &self.parities {
                 let gemm = Gemm {
                     rows: &self.rows[..samples * small.pixels()],
                     segments,
-                    run: small.channels,
+                    run: small.channels / self.arithmetic.depth(),
                     a_step: 1,
                     b_step: large.channels,
                     columns: large.channels,
                 };
-                gemm.multiply(self.isa, scratch, packed, &mut results[*offset..], false);
+                gemm.multiply(
+                    self.arithmetic,
+                    scratch,
+                    packed,
+                    &mut results[*offset..],
+                    false,
+                );
             }
         }
     }
@@ -116,7 +130,7 @@ impl Routine for ByParity {
 /// Computes each pixel's whole 4×4 patch, then adds up the four patches that overlap at each place.
 /// `PAIR` is the number of floats in two pixels of the result.
 struct ByPatches<const PAIR: usize> {
-    isa: Isa,
+    arithmetic: Arithmetic,
     large: Image,
     small: Image,
     /// The image whose pixels are patches.
@@ -127,7 +141,7 @@ struct ByPatches<const PAIR: usize> {
 }
 
 impl<const PAIR: usize> ByPatches<PAIR> {
-    fn new(step: &Step, isa: Isa) -> Self {
+    fn new(step: &Step, arithmetic: Arithmetic) -> Self {
         let (small, large, weights) = (
             Image::of(&step.inputs[0]),
             Image::of(&step.output),
@@ -138,12 +152,12 @@ impl<const PAIR: usize> ByPatches<PAIR> {
             ..small
         };
         let row = |(_, y, x)| Row {
-            a: small.at(0, y, x),
+            a: small.at(0, y, x) / arithmetic.depth(),
             c: patches.framed().at(0, y + 1, x + 1),
         };
         let weights = Walk::permuted(&weights.shape, &weights.strides, [0, 2, 3, 1]);
         Self {
-            isa,
+            arithmetic,
             large,
             small,
             patches,
@@ -185,15 +199,16 @@ impl<const PAIR: usize> ByPatches<PAIR> {
 
 impl<const PAIR: usize> Routine for ByPatches<PAIR> {
     fn scratch_floats(&self) -> usize {
-        self.patches.framed().len() + (self.small.width + 1) * PAIR
+        self.patches.framed().len() + self.small.len() + (self.small.width + 1) * PAIR
     }
 
     fn packed_floats(&self) -> usize {
-        self.small.channels * self.patches.channels
+        self.small.channels / self.arithmetic.depth() * self.patches.channels
     }
 
     fn pack(&self, inputs: Inputs, packed: &mut [f32]) {
-        self.weights.copy(inputs.get(1), packed);
+        self.arithmetic
+            .pack(&self.weights, inputs.get(1), self.patches.channels, packed);
     }
 
     fn run(
@@ -207,24 +222,29 @@ impl<const PAIR: usize> Routine for ByPatches<PAIR> {
         }: Call,
     ) {
         let Self { large, small, .. } = *self;
-        let (patches, padded_row) =
+        let (patches, rest) =
             scratch[..self.scratch_floats()].split_at_mut(self.patches.framed().len());
-        self.patches.clear_frames(1, patches);
+        let (words, padded_row) = rest.split_at_mut(small.len());
+        self.patches.clear_frames(1, patches, 1);
         let columns = self.patches.channels;
         let gemm = Gemm {
             rows: &self.rows,
             segments: UNBROKEN,
-            run: small.channels,
+            run: small.channels / self.arithmetic.depth(),
             a_step: 1,
             b_step: columns,
             columns,
         };
-        for (image, result) in inputs
+        for (mut image, result) in inputs
             .get(0)
             .chunks(small.len())
             .zip(output.chunks_mut(large.len()))
         {
-            gemm.multiply(self.isa, image, packed, &mut *patches, false);
+            if self.arithmetic.depth() > 1 {
+                self.arithmetic.along(image, words, 0);
+                image = words;
+            }
+            gemm.multiply(self.arithmetic, image, packed, &mut *patches, false);
             for (y, row) in result.chunks_mut(large.width * large.channels).enumerate() {
                 self.overlap(patches, y, padded_row);
                 row.copy_from_slice(&padded_row[large.channels..][..row.len()]);

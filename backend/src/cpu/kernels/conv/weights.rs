@@ -1,10 +1,14 @@
 //! weights = patches(large)ᵀ · small.
+//!
+//! The sum runs over samples too, so a word of bf16 holds the same element of two samples, and the
+//! product is that of half as many samples in f32.
 
 use super::Image;
 use crate::array::dense_strides;
-use crate::cpu::Isa;
+use crate::cpu::arithmetic::Arithmetic;
 use crate::cpu::gemm::{Gemm, Row, Segment};
 use crate::cpu::kernels::{Call, Routine};
+use crate::cpu::memory::aligned;
 use crate::cpu::walk::Walk;
 use crate::stages::Step;
 
@@ -12,7 +16,7 @@ use crate::stages::Step;
 const BAND_PIXELS: usize = 128;
 
 struct Weights {
-    isa: Isa,
+    arithmetic: Arithmetic,
     large: Image,
     small: Image,
     group: usize,
@@ -24,9 +28,17 @@ struct Weights {
     result: Walk,
 }
 
-pub(in crate::cpu::kernels) fn weights(step: &Step, tile: usize, isa: Isa) -> Box<dyn Routine> {
+pub(in crate::cpu::kernels) fn weights(
+    step: &Step,
+    tile: usize,
+    arithmetic: Arithmetic,
+) -> Box<dyn Routine> {
     let (large, small) = (Image::of(&step.inputs[0]), Image::of(&step.inputs[1]));
-    let (framed, group, patch_row) = (large.framed(), small.group(tile), 4 * large.channels);
+    let (framed, group, patch_row) = (
+        large.framed(),
+        small.group(tile.div_ceil(arithmetic.depth())),
+        4 * large.channels,
+    );
     let row = |element| Row {
         a: framed.at(0, element / patch_row, 0) + element % patch_row,
         c: element * small.channels,
@@ -37,7 +49,7 @@ pub(in crate::cpu::kernels) fn weights(step: &Step, tile: usize, isa: Isa) -> Bo
     };
     let sums = [4, 4, large.channels, small.channels];
     Box::new(Weights {
-        isa,
+        arithmetic,
         large,
         small,
         group,
@@ -53,7 +65,7 @@ pub(in crate::cpu::kernels) fn weights(step: &Step, tile: usize, isa: Isa) -> Bo
 
 impl Routine for Weights {
     fn scratch_floats(&self) -> usize {
-        self.group * self.large.framed().len()
+        self.group * (self.large.framed().len() + self.small.len()) + aligned(1)
     }
 
     fn run(
@@ -67,18 +79,36 @@ impl Routine for Weights {
         }: Call,
     ) {
         let Self {
+            arithmetic,
             large,
             small,
             group,
             ..
         } = *self;
-        large.clear_frames(group, scratch);
-        for (images, smalls) in inputs
-            .get(0)
-            .chunks(group * large.len())
-            .zip(inputs.get(1).chunks(group * small.len()))
-        {
-            let samples = large.copy_into_frames(images, scratch);
+        let (depth, line) = (arithmetic.depth(), large.width * large.channels);
+        let (frames, pairs) = scratch.split_at_mut(aligned(group * large.framed().len()));
+        large.clear_frames(group, frames, 1);
+        let [images, smalls] = [(0, large), (1, small)]
+            .map(|(slot, image)| inputs.get(slot).chunks(depth * group * image.len()));
+        for (images, mut smalls) in images.zip(smalls) {
+            let samples = (smalls.len() / small.len()).div_ceil(depth);
+            for (s, y) in (0..samples).flat_map(|s| (0..large.height).map(move |y| (s, y))) {
+                arithmetic.across(
+                    &images[large.at(depth * s, y, 0)..],
+                    large.len(),
+                    line,
+                    &mut frames[large.framed().at(s, y + 1, 1)..],
+                );
+            }
+            if depth > 1 {
+                for (two, words) in smalls
+                    .chunks(depth * small.len())
+                    .zip(pairs.chunks_mut(small.len()))
+                {
+                    arithmetic.across(two, small.len(), small.len(), words);
+                }
+                smalls = pairs;
+            }
             for segments in
                 self.segments[..samples * small.height].chunks(BAND_PIXELS.div_ceil(small.width))
             {
@@ -90,7 +120,7 @@ impl Routine for Weights {
                     b_step: small.channels,
                     columns: small.channels,
                 };
-                gemm.multiply(self.isa, scratch, smalls, &mut *output, accumulate);
+                gemm.multiply(arithmetic, frames, smalls, &mut *output, accumulate);
                 accumulate = true;
             }
         }
