@@ -23,7 +23,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     });
     let data = Shapes3d::new();
     let run = Run::create_numbered("runs/3dshapes", &settings, &data)?;
-    run.train(&data, device)?;
+    run.train(&data, device.fastest())?;
 
     let report = run.write_report(&data, device)?;
     println!("{}\nOpen {}", run.summary()?, report.display());

@@ -65,11 +65,41 @@ pub fn ms_per_step(
     } else {
         1
     };
+    median_ms(steps, || Ok(trainer.advance(run)?.len()))
+}
+
+/// The median time, in milliseconds, to encode a batch and decode it again, over `timings` timings.
+///
+/// # Errors
+/// Those of [`State::new`] and of [`Inference`](crate::Inference).
+pub fn ms_per_inference(
+    settings: &Settings,
+    data: &dyn Dataset,
+    device: Device,
+    timings: usize,
+) -> Result<f64, Error> {
+    let mut model = State::new(settings, &*model::named(settings, data.shape()), data)?
+        .model
+        .on(device)?;
+    let indices: Vec<_> = (0..data.len()).cycle().take(settings.batch).collect();
+    // Small batches are timed in runs, as the clock and the caches need.
+    let run = 64usize.div_ceil(settings.batch);
+    median_ms(timings, || {
+        for _ in 0..run {
+            let codes = model.encode(data, &indices)?;
+            model.decode(&codes.mu, &codes.logits)?;
+        }
+        Ok(run)
+    })
+}
+
+/// `work` returns how many times it has done what is timed.
+fn median_ms(timings: usize, mut work: impl FnMut() -> Result<usize, Error>) -> Result<f64, Error> {
     let mut times = Vec::new();
-    for _ in 0..WARM_UP + steps.max(1) {
+    for _ in 0..WARM_UP + timings.max(1) {
         let start = Instant::now();
-        let taken = trainer.advance(run)?.len();
-        times.push(start.elapsed().as_secs_f64() * 1e3 / taken as f64);
+        let count = work()?;
+        times.push(start.elapsed().as_secs_f64() * 1e3 / count as f64);
     }
     let times = &mut times[WARM_UP..];
     times.sort_by(f64::total_cmp);

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::session::Executor;
 use crate::{Error, Isa, cpu, cuda};
 
@@ -16,7 +18,8 @@ pub enum Device {
 }
 
 /// What the operands of convolutions and dense layers are rounded to. Their sums, and all else, are f32.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Precision {
     /// 24 significant bits.
     F32,
@@ -82,6 +85,11 @@ impl Device {
             Self::Cpu(isa, _) => isa.has(precision).then_some(Self::Cpu(isa, precision)),
             Self::Cuda(_) => Some(Self::Cuda(precision)),
         }
+    }
+
+    /// The same device at the fastest precision that it has.
+    pub fn fastest(self) -> Self {
+        self.at(Precision::Bf16).unwrap_or(self)
     }
 
     pub(crate) fn executor(self) -> Result<Box<dyn Executor>, Error> {

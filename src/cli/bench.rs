@@ -5,10 +5,11 @@ use std::num::NonZero;
 use lievae::bench::Profile;
 use lievae::data::ImageShape;
 use lievae::train::Phase;
-use lievae::{Device, Error, bench};
+use lievae::{Error, Precision, bench};
 use serde_json::json;
 
 use super::Outcome;
+use super::device::DeviceOptions;
 use super::options::{SettingsOptions, positive};
 
 /// Time real training steps, with every hinge active
@@ -25,6 +26,9 @@ pub struct Bench {
     /// Also give each kernel's time, and on a CPU its share of the measured peak
     #[arg(long)]
     profile: bool,
+    /// Time the encoding and decoding of a batch, and not its training
+    #[arg(long, conflicts_with_all = ["phase", "profile"])]
+    inference: bool,
 }
 
 fn phase(text: &str) -> Result<Phase, String> {
@@ -34,8 +38,13 @@ fn phase(text: &str) -> Result<Phase, String> {
 }
 
 impl Bench {
-    pub fn run(self, device: Device) -> Result<Outcome, Error> {
+    pub fn run(self, choice: &DeviceOptions) -> Result<Outcome, Error> {
         let settings = self.options.settings()?;
+        let device = choice.at(if self.inference {
+            Some(Precision::F32)
+        } else {
+            settings.precision
+        })?;
         let data = if settings.data.is_some() || settings.renderer.is_some() {
             settings.open_data()?
         } else {
@@ -49,17 +58,26 @@ impl Bench {
                 settings.seed,
             )?)
         };
-        let ms = bench::ms_per_step(&settings, &*data, self.phase, device, self.steps.get())?;
+        let (ms, work) = match self.inference {
+            true => (
+                bench::ms_per_inference(&settings, &*data, device, self.steps.get())?,
+                "inference".into(),
+            ),
+            false => (
+                bench::ms_per_step(&settings, &*data, self.phase, device, self.steps.get())?,
+                format!("Phase {}", self.phase as u8),
+            ),
+        };
         let (preset, batch, phase, threads) = (
             &settings.preset,
             settings.batch,
-            u8::from(self.phase),
+            (!self.inference).then_some(self.phase),
             rayon::current_num_threads(),
         );
         let rate = batch as f64 / ms * 1e3;
         let mut outcome = Outcome {
             text: format!(
-                "{ms:.1} ms a step, {rate:.0} images/s: {preset}, Phase {phase}, batch {batch}, {device}, {threads} threads\nThe images: {}",
+                "{ms:.2} ms a step, {rate:.0} images/s: {preset}, {work}, batch {batch}, {device}, {threads} threads\nThe images: {}",
                 data.description()
             ),
             json: json!({

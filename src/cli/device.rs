@@ -24,30 +24,37 @@ enum DeviceChoice {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum PrecisionChoice {
-    /// f32
+    /// To train or to time, the run's own or else the fastest; for all else, f32
     Auto,
     F32,
     /// On a GPU's tensor cores
     Tf32,
-    /// On a GPU's tensor cores
+    /// On a GPU's tensor cores, or with AVX-512's bf16 instructions
     Bf16,
 }
 
 impl DeviceOptions {
+    /// The device, in f32 unless the user has named a precision.
     pub fn device(&self) -> Result<Device, Error> {
-        let precision = match self.precision {
-            PrecisionChoice::Auto | PrecisionChoice::F32 => Precision::F32,
-            PrecisionChoice::Tf32 => Precision::Tf32,
-            PrecisionChoice::Bf16 => Precision::Bf16,
-        };
+        self.at(Some(Precision::F32))
+    }
+
+    /// The device at the precision that the user has named, or else at `usual`, or else at its fastest.
+    pub fn at(&self, usual: Option<Precision>) -> Result<Device, Error> {
         let device = match self.device {
             DeviceChoice::Auto => Device::auto()?,
             DeviceChoice::Cpu => Device::default(),
-            DeviceChoice::Cuda => Device::cuda(precision)?,
+            DeviceChoice::Cuda => Device::cuda(Precision::F32)?,
+        };
+        let precision = match self.precision {
+            PrecisionChoice::Auto => usual.unwrap_or(device.fastest().precision()),
+            PrecisionChoice::F32 => Precision::F32,
+            PrecisionChoice::Tf32 => Precision::Tf32,
+            PrecisionChoice::Bf16 => Precision::Bf16,
         };
         device.at(precision).ok_or_else(|| {
             Error::Settings(format!(
-                "{device} has no instructions for --precision {precision}"
+                "{device} cannot compute in {precision}; use --precision f32"
             ))
         })
     }

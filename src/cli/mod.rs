@@ -56,13 +56,14 @@ pub fn main() -> ExitCode {
     {
         return fail(&error, 1);
     }
-    let outcome = cli.device.device().and_then(|device| match cli.command {
-        Command::Train(command) => command.run(device),
-        Command::Encode(command) => command.run(device),
-        Command::Report(command) => command.run(device),
-        Command::Bench(command) => command.run(device),
-        Command::Selfcheck(command) => command.run(device),
-    });
+    let options = &cli.device;
+    let outcome = match cli.command {
+        Command::Train(command) => command.run(options),
+        Command::Bench(command) => command.run(options),
+        Command::Encode(command) => options.device().and_then(|device| command.run(device)),
+        Command::Report(command) => options.device().and_then(|device| command.run(device)),
+        Command::Selfcheck(command) => options.device().and_then(|device| command.run(device)),
+    };
     match outcome {
         Ok(Outcome {
             text,

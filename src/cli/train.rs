@@ -3,9 +3,10 @@
 use std::num::NonZero;
 use std::path::PathBuf;
 
-use lievae::{Device, Error, Run};
+use lievae::{Error, Precision, Run};
 use serde_json::json;
 
+use super::device::DeviceOptions;
 use super::options::{SettingsOptions, positive};
 use super::{Outcome, note};
 
@@ -26,23 +27,28 @@ pub struct Train {
 }
 
 impl Train {
-    pub fn run(self, device: Device) -> Result<Outcome, Error> {
-        let (run, data) = if let Some(folder) = self.resume {
+    pub fn run(self, choice: &DeviceOptions) -> Result<Outcome, Error> {
+        let (run, data, device) = if let Some(folder) = self.resume {
             let run = Run::open(folder)?;
             if run.is_finished()? {
                 note("The run is finished already");
                 if !run.report_path().exists() {
                     let data = run.model()?.settings.open_data();
-                    warn_if_unwritten(data.and_then(|data| run.write_report(&*data, device)));
+                    warn_if_unwritten(
+                        data.and_then(|data| run.write_report(&*data, choice.device()?)),
+                    );
                 }
                 return outcome(&run);
             }
-            let data = run.model()?.settings.open_data()?;
-            (run, data)
+            let settings = run.model()?.settings;
+            let (device, data) = (choice.at(settings.precision)?, settings.open_data()?);
+            run.set_precision(device.precision())?;
+            (run, data, device)
         } else {
             let mut settings = self.options.settings()?;
             settings.steps = self.steps.map(NonZero::get).or(settings.steps);
-            let data = settings.open_data()?;
+            let (device, data) = (choice.at(settings.precision)?, settings.open_data()?);
+            settings.precision = Some(device.precision());
             (
                 Run::create(
                     self.out.expect("clap requires it without --resume"),
@@ -50,6 +56,7 @@ impl Train {
                     &*data,
                 )?,
                 data,
+                device,
             )
         };
         note(&format!(
@@ -57,6 +64,7 @@ impl Train {
             data.description()
         ));
         let trained = run.train(&*data, device);
+        let device = device.at(Precision::F32).unwrap_or(device);
         if let Err(Error::Stopped { .. }) = trained {
             warn_if_unwritten(run.write_report(&*data, device));
         }

@@ -9,7 +9,7 @@ mod summary;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use lievae_backend::Device;
+use lievae_backend::{Device, Precision};
 
 pub(crate) use files::{write_atomically, write_bytes};
 pub use summary::Summary;
@@ -107,14 +107,23 @@ impl Run {
     }
 
     /// Trains from the checkpoint to the end of the schedule, with a progress bar if standard error
-    /// is a terminal, and progress lines if not. A finished run is left as it is.
+    /// is a terminal, and progress lines if not. A finished run is left as it is. The precision
+    /// is the one in the run's settings, or else the device's, which is then recorded there.
     ///
     /// # Errors
     /// [`Error::Stopped`] if training diverges or fails an audit; [`Error::File`] if another process
     /// is training the run, or a file cannot be read or written; those of [`Trainer::resume`].
     pub fn train(&self, data: &dyn Dataset, device: Device) -> Result<(), Error> {
         let mut log = Log::lock(&self.path(METRICS))?;
-        let state = State::load(&self.path(CHECKPOINT))?;
+        let mut state = State::load(&self.path(CHECKPOINT))?;
+        let precision = state.model.settings.precision.unwrap_or(device.precision());
+        let lacking = || {
+            Error::Settings(format!(
+                "the run is in {precision}, which {device} does not have; give it another with `set_precision`"
+            ))
+        };
+        let device = device.at(precision).ok_or_else(lacking)?;
+        self.record_precision(&mut state, precision)?;
         log.keep(state.model.step)?;
         let model = model::named(&state.model.settings, state.model.image);
         let mut trainer = Trainer::resume(state, model, data, device)?;
@@ -140,6 +149,26 @@ impl Run {
                 log.sync()?;
                 self.save(&trainer.state()?)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Makes the rest of the run take another precision.
+    ///
+    /// # Errors
+    /// [`Error::File`] if another process is training the run, or a file cannot be read or written.
+    pub fn set_precision(&self, precision: Precision) -> Result<(), Error> {
+        let _lock = Log::lock(&self.path(METRICS))?;
+        self.record_precision(&mut State::load(&self.path(CHECKPOINT))?, precision)
+    }
+
+    fn record_precision(&self, state: &mut State, precision: Precision) -> Result<(), Error> {
+        if state.model.settings.precision.replace(precision) != Some(precision) {
+            write_bytes(
+                &self.path(CONFIG),
+                state.model.settings.to_toml()?.as_bytes(),
+            )?;
+            self.save(state)?;
         }
         Ok(())
     }

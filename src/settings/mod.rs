@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
 use crate::data::{self, DSprites, Dataset, Shapes3d};
+use crate::{Error, Precision};
 
 pub use presets::PRESETS;
 
@@ -33,6 +33,9 @@ pub struct Settings {
     pub renderer: Option<Renderer>,
     /// Determines the initial weights, the order of the data and all noise.
     pub seed: u64,
+    /// The precision of convolutions and dense layers. A [`Run`](crate::Run) that is given none
+    /// records that of the device that it starts on, and keeps to it.
+    pub precision: Option<Precision>,
 
     /// The size of the group's matrices.
     pub n: usize,

@@ -18,6 +18,7 @@ impl Settings {
             data: None,
             renderer: Some(Renderer::Shapes3d),
             seed: 0,
+            precision: None,
             n: 20,
             d: 10,
             columns: None,

@@ -2,8 +2,8 @@
 //! an f32, so that the product kernel moves it as it would any other.
 
 use std::arch::x86_64::{
-    __m512, __m512bh, __m512i, _mm512_cvtne2ps_pbh, _mm512_dpbf16_ps, _mm512_loadu_epi16,
-    _mm512_mask_storeu_epi16, _mm512_maskz_loadu_ps, _mm512_permutexvar_epi16,
+    __m512, __m512bh, __m512i, _mm512_cvtne2ps_pbh, _mm512_dpbf16_ps, _mm512_mask_storeu_epi16,
+    _mm512_maskz_loadu_ps, _mm512_permutexvar_epi16,
 };
 use std::mem::transmute;
 
@@ -48,59 +48,57 @@ impl Bf16 {
 
     /// Rounds `numbers` into `words`, from their half-word number `start` on.
     pub fn narrow(self, numbers: &[f32], words: &mut [f32], start: usize) {
-        let halves = &mut bytemuck::cast_slice_mut::<f32, i16>(words)[start..][..numbers.len()];
-        self.dispatch(
-            #[inline(always)]
-            || {
-                for (from, to) in numbers.chunks(32).zip(halves.chunks_mut(32)) {
-                    let (low, high) = from.split_at(from.len().min(16));
-                    self.store(self.round(low, high), to);
-                }
-            },
-        );
+        // SAFETY: `self` proves that the processor has the instructions.
+        unsafe {
+            narrow(
+                numbers,
+                &mut bytemuck::cast_slice_mut(words)[start..][..numbers.len()],
+            )
+        }
     }
 
     /// Word k gets `low[k]` and `high[k]`, or zero where `high` has ended.
     pub fn interleave(self, low: &[f32], high: &[f32], words: &mut [f32]) {
-        const ORDER: [i16; 32] = [
-            0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23, 8, 24, 9, 25, 10, 26, 11, 27,
-            12, 28, 13, 29, 14, 30, 15, 31,
-        ];
-        let halves = bytemuck::cast_slice_mut::<f32, i16>(&mut words[..low.len()]);
-        self.dispatch(
-            #[inline(always)]
-            || {
-                let mut highs = high.chunks(16);
-                for (low, to) in low.chunks(16).zip(halves.chunks_mut(32)) {
-                    let rounded = self.round(low, highs.next().unwrap_or_default());
-                    // SAFETY: `self` proves that the processor has the instructions, and `ORDER` is a whole vector.
-                    self.store(
-                        unsafe {
-                            _mm512_permutexvar_epi16(_mm512_loadu_epi16(ORDER.as_ptr()), rounded)
-                        },
-                        to,
-                    );
-                }
-            },
-        );
+        // SAFETY: `self` proves that the processor has the instructions.
+        unsafe { interleave(low, high, bytemuck::cast_slice_mut(&mut words[..low.len()])) }
     }
+}
 
-    /// Up to 16 numbers for each half of a vector, to nearest even.
-    #[inline(always)]
-    fn round(self, low: &[f32], high: &[f32]) -> __m512i {
-        // SAFETY: `self` proves that the processor has the instructions, and the masks cover the slices only.
-        unsafe {
-            let low = _mm512_maskz_loadu_ps(first_lanes(low.len()) as u16, low.as_ptr());
-            let high = _mm512_maskz_loadu_ps(first_lanes(high.len()) as u16, high.as_ptr());
-            transmute::<__m512bh, __m512i>(_mm512_cvtne2ps_pbh(high, low))
-        }
+#[target_feature(enable = "avx512bw,avx512bf16")]
+fn narrow(numbers: &[f32], halves: &mut [i16]) {
+    for (from, to) in numbers.chunks(32).zip(halves.chunks_mut(32)) {
+        let (low, high) = from.split_at(from.len().min(16));
+        store(round(low, high), to);
     }
+}
 
-    #[inline(always)]
-    fn store(self, vector: __m512i, to: &mut [i16]) {
-        // SAFETY: `self` proves that the processor has the instruction, and the mask covers the slice only.
-        unsafe { _mm512_mask_storeu_epi16(to.as_mut_ptr(), first_lanes(to.len()), vector) }
+#[target_feature(enable = "avx512bw,avx512bf16")]
+fn interleave(low: &[f32], high: &[f32], halves: &mut [i16]) {
+    let order: [i16; 32] = std::array::from_fn(|k| (k / 2 + k % 2 * 16) as i16);
+    let mut highs = high.chunks(16);
+    for (low, to) in low.chunks(16).zip(halves.chunks_mut(32)) {
+        let rounded = round(low, highs.next().unwrap_or_default());
+        store(_mm512_permutexvar_epi16(bytemuck::cast(order), rounded), to);
     }
+}
+
+/// Up to 16 numbers for each half of a vector, to nearest even.
+#[inline]
+#[target_feature(enable = "avx512bw,avx512bf16")]
+fn round(low: &[f32], high: &[f32]) -> __m512i {
+    // SAFETY: the masks cover the slices only, and any bits are a valid vector of integers.
+    unsafe {
+        let low = _mm512_maskz_loadu_ps(first_lanes(low.len()) as u16, low.as_ptr());
+        let high = _mm512_maskz_loadu_ps(first_lanes(high.len()) as u16, high.as_ptr());
+        transmute::<__m512bh, __m512i>(_mm512_cvtne2ps_pbh(high, low))
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx512bw,avx512bf16")]
+fn store(vector: __m512i, to: &mut [i16]) {
+    // SAFETY: the mask covers the slice only.
+    unsafe { _mm512_mask_storeu_epi16(to.as_mut_ptr(), first_lanes(to.len()), vector) }
 }
 
 #[inline(always)]

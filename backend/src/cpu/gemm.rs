@@ -9,6 +9,7 @@ use std::marker::PhantomData;
 use pulp::{MemMask, Simd, WithSimd};
 
 use super::arithmetic::{Arithmetic, Fused, MultiplyAdd};
+use super::prefetch::{self, BYTES_A_TERM};
 
 /// C[row.c + j] = Σ over segments, Σ over k < run of A[row.a + segment.a + k·a_step] · B[segment.b + k·b_step + j],
 /// for each row, and each j < columns. In bf16, A and B are words of two numbers, and · is their dot product.
@@ -188,9 +189,14 @@ impl<M: MultiplyAdd> Checked<'_, M> {
             *a = a.wrapping_add(rows[i.min(rows.len() - 1)].a);
         }
         let mut sums = [[simd.splat_f32s(0.0); V]; R];
+        // With nothing waiting, B serves: it is about to be read anyway.
+        let mut ahead =
+            prefetch::next(segments.len() * run * BYTES_A_TERM).unwrap_or(self.b.cast());
         for segment in segments {
             let (mut at, mut b) = (segment.a, self.b.wrapping_add(segment.b + column));
             for _ in 0..run {
+                prefetch::line(ahead);
+                ahead = ahead.wrapping_add(BYTES_A_TERM);
                 // SAFETY: `multiply` checked the last row of B, and `column` lies within it.
                 let right = unsafe { lanes.load(b) };
                 for i in 0..R {

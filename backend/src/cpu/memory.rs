@@ -1,6 +1,7 @@
 //! The executor's memory.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use memmap2::{MmapMut, MmapRaw};
 
@@ -22,7 +23,11 @@ pub(super) struct Memory {
 
 /// Page-aligned memory that many threads may use at once, through pointers.
 #[derive(Default)]
-pub(super) struct Block(Option<MmapRaw>);
+pub(super) struct Block {
+    map: Option<MmapRaw>,
+    /// Changes whenever the contents may have.
+    pub version: u64,
+}
 
 impl Block {
     pub fn new(bytes: usize) -> Result<Self, Error> {
@@ -38,30 +43,42 @@ impl Block {
         // Only advice: a kernel without huge pages refuses it, and nothing else changes.
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
-        Ok(Self(Some(map.into())))
+        Ok(Self {
+            map: Some(map.into()),
+            version: 0,
+        })
     }
 
     /// Makes the block at least this large. Its contents are lost if it grows.
     pub fn reserve(&mut self, bytes: usize) -> Result<(), Error> {
-        if self.0.is_none() || self.len() < bytes {
+        if self.map.is_none() || self.len() < bytes {
             *self = Self::new(bytes.max(ALIGNMENT))?;
         }
         Ok(())
     }
 
     fn len(&self) -> usize {
-        self.0.as_ref().map_or(0, MmapRaw::len)
+        self.map.as_ref().map_or(0, MmapRaw::len)
     }
 
     /// The address of `bytes` bytes at `offset`.
     pub fn address(&self, offset: usize, bytes: usize) -> *mut u8 {
-        let map = self.0.as_ref().filter(|map| offset + bytes <= map.len());
+        let map = self.map.as_ref().filter(|map| offset + bytes <= map.len());
         map.expect("the access lies within the block")
             .as_mut_ptr()
             .wrapping_add(offset)
     }
 
+    pub fn floats(&self, range: Range<usize>) -> *mut [f32] {
+        let address = self.address(
+            range.start * size_of::<f32>(),
+            range.len() * size_of::<f32>(),
+        );
+        std::ptr::slice_from_raw_parts_mut(address.cast(), range.len())
+    }
+
     pub fn write(&mut self, offset: usize, bytes: &[u8]) {
+        self.version += 1;
         // SAFETY: `address` checks the range, and `&mut self` excludes any other access.
         unsafe {
             self.address(offset, bytes.len())

@@ -3,26 +3,37 @@
 mod arithmetic;
 #[cfg_attr(not(target_arch = "x86_64"), path = "no_bf16.rs")]
 mod bf16;
+mod binding;
 mod gemm;
 mod isa;
 mod kernels;
 mod math;
 mod memory;
+mod prefetch;
 mod stage;
+mod step;
 mod walk;
 
 pub use isa::Isa;
 
+use crate::plan::{Buffer, Task};
 use crate::session::Executor;
 use crate::{Error, KernelTime, Plan, Precision};
 use arithmetic::Arithmetic;
 use memory::{Block, Memory};
 use stage::LoadedStage;
+use step::Loader;
 
 pub(crate) struct Cpu {
     arithmetic: Arithmetic,
     memory: Memory,
-    programs: Vec<Vec<LoadedStage>>,
+    programs: Vec<Program>,
+}
+
+struct Program {
+    stages: Vec<LoadedStage>,
+    /// The buffers of the variables that it writes.
+    written: Vec<usize>,
 }
 
 impl Cpu {
@@ -32,6 +43,19 @@ impl Cpu {
             memory: Memory::default(),
             programs: Vec::new(),
         })
+    }
+
+    fn each_stage(
+        &mut self,
+        program: usize,
+        mut run: impl FnMut(&LoadedStage, &mut Memory) + Send,
+    ) {
+        let (Program { stages, written }, memory) = (&self.programs[program], &mut self.memory);
+        // Entering the pool once spares every stage the hand-over from an outside thread.
+        rayon::scope(|_| stages.iter().for_each(|stage| run(stage, memory)));
+        written
+            .iter()
+            .for_each(|&buffer| memory.buffers[buffer].version += 1);
     }
 }
 
@@ -72,9 +96,28 @@ impl Executor for Cpu {
         variables: &[usize],
         constants: &[usize],
     ) -> Result<usize, Error> {
-        let staged = plan.staged();
-        let load = |stage| LoadedStage::new(stage, variables, constants, self.arithmetic);
-        let stages: Vec<_> = staged.stages.iter().map(load).collect();
+        let target = |task: &Task| {
+            if let Buffer::Variable(index) = task.output.buffer {
+                Some(variables[index])
+            } else {
+                None
+            }
+        };
+        let (staged, written) = (
+            plan.staged(),
+            plan.tasks.iter().filter_map(target).collect::<Vec<_>>(),
+        );
+        let loader = Loader {
+            arithmetic: self.arithmetic,
+            variables,
+            constants,
+            written: &written,
+        };
+        let stages = staged
+            .stages
+            .iter()
+            .map(|stage| LoadedStage::new(stage, &loader))
+            .collect::<Result<Vec<_>, _>>()?;
         self.memory.arena.reserve(staged.arena_bytes)?;
         self.memory.workspace.reserve(
             stages
@@ -83,24 +126,18 @@ impl Executor for Cpu {
                 .max()
                 .unwrap_or(0),
         )?;
-        self.programs.push(stages);
+        self.programs.push(Program { stages, written });
         Ok(self.programs.len() - 1)
     }
 
     fn run(&mut self, program: usize) -> Result<(), Error> {
-        let (stages, memory) = (&self.programs[program], &mut self.memory);
-        // Entering the pool once spares every stage the hand-over from an outside thread.
-        rayon::scope(|_| stages.iter().for_each(|stage| stage.run(memory, false)));
+        self.each_stage(program, |stage, memory| stage.run(memory, false));
         Ok(())
     }
 
     fn profile(&mut self, program: usize) -> Result<Vec<KernelTime>, Error> {
-        let (stages, memory, mut times) = (&self.programs[program], &mut self.memory, Vec::new());
-        rayon::scope(|_| {
-            stages
-                .iter()
-                .for_each(|stage| times.extend(stage.profile(memory)))
-        });
+        let mut times = Vec::new();
+        self.each_stage(program, |stage, memory| times.extend(stage.profile(memory)));
         Ok(times)
     }
 

@@ -132,16 +132,47 @@ impl Product {
             }
             return;
         }
-        // A cache line of each column at a time, so that what is written stays in the cache too.
-        for (block, rows) in packed.chunks_mut(32 * columns).enumerate() {
-            for j in 0..columns {
-                let column = &b[32 * block * along_k + j * along_n..];
-                for (k, row) in rows.chunks_exact_mut(columns).enumerate() {
-                    row[j] = column[k * along_k];
+        // Where B is a transposed matrix, blocks of 4×4 are turned in registers.
+        let (whole_k, whole_n) = if along_k == 1 {
+            (self.k / 4 * 4, columns / 4 * 4)
+        } else {
+            (0, 0)
+        };
+        for j in (0..whole_n).step_by(4) {
+            let [p, q, r, s] =
+                [0, 1, 2, 3].map(|i| b[(j + i) * along_n..][..whole_k].as_chunks::<4>().0);
+            for (rows, (((p, q), r), s)) in packed
+                .chunks_exact_mut(4 * columns)
+                .zip(p.iter().zip(q).zip(r).zip(s))
+            {
+                for (k, row) in turn([*p, *q, *r, *s]).into_iter().enumerate() {
+                    rows[k * columns + j..][..4].copy_from_slice(&row);
                 }
             }
         }
+        for (k, row) in packed.chunks_exact_mut(columns).enumerate() {
+            for (j, to) in row
+                .iter_mut()
+                .enumerate()
+                .skip(if k < whole_k { whole_n } else { 0 })
+            {
+                *to = b[k * along_k + j * along_n];
+            }
+        }
     }
+}
+
+#[inline(always)]
+fn turn(block: [[f32; 4]; 4]) -> [[f32; 4]; 4] {
+    #[cfg(target_arch = "x86_64")]
+    {
+        let [mut p, mut q, mut r, mut s] = bytemuck::cast(block);
+        // SAFETY: every x86-64 processor has SSE.
+        unsafe { std::arch::x86_64::_MM_TRANSPOSE4_PS(&mut p, &mut q, &mut r, &mut s) };
+        bytemuck::cast([p, q, r, s])
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    std::array::from_fn(|k| block.map(|line| line[k]))
 }
 
 /// One small product for each row of the stage.
@@ -189,10 +220,12 @@ pub(super) struct Single {
     task_rows: usize,
     /// The factors as they are given, if they are first rounded to pairs of bf16.
     rounded: Option<[Factor; 2]>,
+    /// Whether B's panels are packed beforehand. Otherwise each task packs its own, in its own cache.
+    steady: bool,
 }
 
 impl Single {
-    pub fn new(step: &Step, arithmetic: Arithmetic) -> Self {
+    pub fn new(step: &Step, arithmetic: Arithmetic, steady: bool) -> Self {
         let factors = Factor::both(step);
         let arithmetic = arithmetic.reduced_if(
             factors
@@ -209,53 +242,85 @@ impl Single {
             task_rows: product.rows.len().div_ceil(row_blocks).next_multiple_of(64),
             product,
             rounded,
+            steady,
         }
     }
-}
 
-impl Routine for Single {
-    fn packed_floats(&self) -> usize {
-        self.rounded.map_or(0, |_| {
-            (self.product.rows.len() + self.product.n) * self.product.k
-        })
-    }
-
-    fn pack(&self, inputs: Inputs, packed: &mut [f32]) {
-        let (p, [a, b]) = (
-            &self.product,
-            self.rounded.expect("only rounded factors are packed"),
-        );
-        let (a_words, b_words) = packed.split_at_mut(p.rows.len() * p.k);
-        a.pair_up(p.arithmetic, inputs.get(0), a_words);
-        b.pair_up(p.arithmetic, inputs.get(1), b_words);
-    }
-
-    fn run(&self, call: Call) {
-        let (p, c) = (&self.product, Output::from(call.output));
-        let (a, b) = match self.rounded {
-            Some(_) => call.packed.split_at(p.rows.len() * p.k),
-            None => (call.inputs.get(0), call.inputs.get(1)),
+    /// Lends `work` one of the factors as words.
+    fn with_factor(&self, slot: usize, inputs: Inputs, work: impl FnOnce(&[f32])) {
+        let Some(factor) = self.rounded.map(|factors| factors[slot]) else {
+            return work(inputs.get(slot));
         };
+        with_scratch(factor.outer * self.product.k, |words| {
+            factor.pair_up(self.product.arithmetic, inputs.get(slot), words);
+            work(words);
+        });
+    }
+
+    /// `b` is the packed panels if they are steady, and otherwise the factor.
+    fn multiply(&self, a: &[f32], b: &[f32], c: Output) {
+        let p = &self.product;
         let (panels, blocks) = (p.n.div_ceil(PANEL), p.rows.len().div_ceil(self.task_rows));
-        let together = MIN_TASK_WORK.div_ceil(self.task_rows.min(p.rows.len()) * p.k * PANEL);
+        // A few rows cost as much as eight, since B must be read for them.
+        let together =
+            MIN_TASK_WORK.div_ceil(self.task_rows.min(p.rows.len().max(8)) * p.k * PANEL);
         (0..panels * blocks)
             .into_par_iter()
             .with_min_len(together)
             .for_each(|task| {
                 let (column, first_row) = (task % panels * PANEL, task / panels * self.task_rows);
                 let columns = PANEL.min(p.n - column);
-                let rows = &p.rows[first_row..p.rows.len().min(first_row + self.task_rows)];
+                let gemm = p.gemm(
+                    &p.rows[first_row..p.rows.len().min(first_row + self.task_rows)],
+                    columns,
+                    columns,
+                );
+                // SAFETY: no two tasks have the same rows and columns.
+                let multiply = |panel: &[f32]| {
+                    gemm.multiply(p.arithmetic, a, panel, unsafe { c.part(column) }, false)
+                };
+                if self.steady {
+                    return multiply(&b[column * p.k..]);
+                }
                 with_scratch(p.k * columns, |panel| {
                     p.pack(&b[column * p.b_strides[1]..], columns, panel);
-                    // SAFETY: no two tasks have the same rows and columns.
-                    p.gemm(rows, columns, columns).multiply(
-                        p.arithmetic,
-                        a,
-                        panel,
-                        unsafe { c.part(column) },
-                        false,
-                    );
+                    multiply(panel);
                 });
             });
+    }
+}
+
+impl Routine for Single {
+    fn packed_floats(&self) -> usize {
+        usize::from(self.steady) * self.product.k * self.product.n
+    }
+
+    fn pack(&self, inputs: Inputs, packed: &mut [f32]) {
+        let p = &self.product;
+        self.with_factor(1, inputs, |b| {
+            let panels = packed.par_chunks_mut(p.k * PANEL).enumerate();
+            panels.for_each(|(index, panel)| {
+                p.pack(
+                    &b[index * PANEL * p.b_strides[1]..],
+                    panel.len() / p.k,
+                    panel,
+                )
+            });
+        });
+    }
+
+    fn run(
+        &self,
+        Call {
+            inputs,
+            output,
+            packed,
+            ..
+        }: Call,
+    ) {
+        self.with_factor(0, inputs, |a| match self.steady {
+            true => self.multiply(a, packed, output.into()),
+            false => self.with_factor(1, inputs, |b| self.multiply(a, b, output.into())),
+        });
     }
 }

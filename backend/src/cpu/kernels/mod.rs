@@ -27,7 +27,7 @@ pub(super) trait Routine: Send + Sync {
         0
     }
 
-    /// Rearranges the inputs that all tiles share, once before they run.
+    /// Rearranges the second input, which all tiles share, before they run.
     fn pack(&self, _inputs: Inputs, _packed: &mut [f32]) {}
 
     /// Stores a sum over all rows, given in the order that [`run`](Self::run) wrote it in.
@@ -55,7 +55,13 @@ impl<'a> Inputs<'a> {
     }
 }
 
-pub(super) fn routine(step: &Step, tile: usize, arithmetic: Arithmetic) -> Box<dyn Routine> {
+/// `steady` is whether the second input outlasts the run unchanged, so that what is packed of it can too.
+pub(super) fn routine(
+    step: &Step,
+    tile: usize,
+    arithmetic: Arithmetic,
+    steady: bool,
+) -> Box<dyn Routine> {
     let isa = arithmetic.isa;
     match &step.kernel {
         Kernel::Map(formula) => Box::new(map::Map::new(formula, step, tile, isa)),
@@ -74,6 +80,7 @@ pub(super) fn routine(step: &Step, tile: usize, arithmetic: Arithmetic) -> Box<d
         Kernel::Matmul(accuracy) => Box::new(matmul::Single::new(
             step,
             arithmetic.reduced_if(*accuracy == Accuracy::Layer),
+            steady,
         )),
         Kernel::Conv => conv::forward(step, tile, arithmetic),
         Kernel::ConvTranspose => conv::transpose(step, tile, arithmetic),
