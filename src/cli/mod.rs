@@ -5,6 +5,7 @@ mod device;
 mod encode;
 mod options;
 mod report;
+mod selfcheck;
 mod train;
 
 use std::io::{self, Write};
@@ -36,6 +37,7 @@ enum Command {
     Encode(encode::Encode),
     Report(report::Report),
     Bench(bench::Bench),
+    Selfcheck(selfcheck::Selfcheck),
 }
 
 /// A command's result, in both of its forms.
@@ -59,6 +61,7 @@ pub fn main() -> ExitCode {
         Command::Encode(command) => command.run(device),
         Command::Report(command) => command.run(device),
         Command::Bench(command) => command.run(device),
+        Command::Selfcheck(command) => command.run(device),
     });
     match outcome {
         Ok(Outcome {
