@@ -21,6 +21,10 @@ template <class T> T min(T a, T b) { return b < a ? b : a; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+inline float __frcp_rn(float x) { return 1 / x; }
+inline float exp2(float x) { return __builtin_exp2f(x); }
+inline float log2(float x) { return __builtin_log2f(x); }
 inline void __syncthreads() { stand_in_sync_block(); }
 
 template <int FLOATS> void copy_async(float* to, const float* from, bool zeros) { stand_in_copy_async(to, from, FLOATS, zeros); }

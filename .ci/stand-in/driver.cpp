@@ -124,9 +124,9 @@ API cuDevicePrimaryCtxRetain(void** context, int) { return *context = &mutex, SU
 API cuCtxSetCurrent(void* context) { return current_context = context, SUCCESS; }
 
 API cuDeviceGetAttribute(int* value, int attribute, int) {
-    enum { CAPABILITY_MAJOR = 75, CAPABILITY_MINOR };
+    enum { CAPABILITY_MAJOR = 75, CAPABILITY_MINOR, MEMORY_POOLS = 115 };
     const int capability = setting("STAND_IN_CAPABILITY", 90);
-    *value = attribute == CAPABILITY_MAJOR ? capability / 10 : attribute == CAPABILITY_MINOR ? capability % 10 : 0;
+    *value = attribute == CAPABILITY_MAJOR ? capability / 10 : attribute == CAPABILITY_MINOR ? capability % 10 : attribute == MEMORY_POOLS;
     return SUCCESS;
 }
 

@@ -13,6 +13,10 @@ pub enum Device {
     Cpu(Isa),
     /// The first NVIDIA GPU that `CUDA_VISIBLE_DEVICES` leaves visible.
     Cuda(Precision),
+    /// That GPU in f32, through Luminal's primitives and the stock `luminal_cuda` compiler: a second
+    /// opinion and a baseline for small batches. It is used only when it is asked for by name.
+    #[cfg(feature = "luminal-cuda")]
+    LuminalCuda,
 }
 
 /// What the operands of convolutions and dense layers are rounded to. Their sums, and all else, are f32.
@@ -55,6 +59,19 @@ impl Device {
         cuda::name().map(|_| Self::Cuda(precision))
     }
 
+    /// The GPU through `luminal_cuda`, once it is known to be usable.
+    ///
+    /// # Errors
+    /// [`Error::Unavailable`], which says what is missing, be it the feature `luminal-cuda`, and what to do.
+    pub fn luminal_cuda() -> Result<Self, Error> {
+        #[cfg(feature = "luminal-cuda")]
+        return crate::luminal_cuda::name().map(|_| Self::LuminalCuda);
+        #[cfg(not(feature = "luminal-cuda"))]
+        Err(Error::Unavailable(
+            "this build has no luminal-cuda; make one with `cargo build --release --features luminal-cuda`, or use --device cuda".into(),
+        ))
+    }
+
     /// Every device that can be used here in f32, the fastest first.
     pub fn available() -> Vec<Self> {
         let gpu = cuda::is_present()
@@ -77,6 +94,8 @@ impl Device {
         Ok(match self {
             Self::Cpu(isa) => Box::new(cpu::Cpu::new(isa)),
             Self::Cuda(precision) => Box::new(cuda::Cuda::new(precision)?),
+            #[cfg(feature = "luminal-cuda")]
+            Self::LuminalCuda => Box::new(crate::luminal_cuda::LuminalCuda::new()?),
         })
     }
 }
@@ -99,6 +118,12 @@ impl fmt::Display for Device {
             Self::Cuda(precision) => write!(
                 f,
                 "cuda ({}, {precision})",
+                cuda::name().unwrap_or("unavailable")
+            ),
+            #[cfg(feature = "luminal-cuda")]
+            Self::LuminalCuda => write!(
+                f,
+                "luminal-cuda ({})",
                 cuda::name().unwrap_or("unavailable")
             ),
         }

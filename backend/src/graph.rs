@@ -1,4 +1,4 @@
-//! The expression graph. It is a Luminal graph, and no other module sees Luminal's types.
+//! The expression graph. It is a Luminal graph, and only `luminal_cuda` also sees Luminal's types.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};

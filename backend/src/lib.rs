@@ -28,6 +28,8 @@ mod device;
 mod error;
 mod graph;
 pub mod lie;
+#[cfg(feature = "luminal-cuda")]
+mod luminal_cuda;
 pub mod noise;
 pub mod op;
 mod passes;

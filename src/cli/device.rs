@@ -20,6 +20,8 @@ enum DeviceChoice {
     Cpu,
     /// An NVIDIA GPU of compute capability 8.0 or later
     Cuda,
+    /// That GPU through the stock luminal_cuda compiler, as a second opinion at small batches
+    LuminalCuda,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -44,12 +46,13 @@ impl DeviceOptions {
             DeviceChoice::Auto => Device::auto()?,
             DeviceChoice::Cpu => Device::default(),
             DeviceChoice::Cuda => Device::cuda(precision)?,
+            DeviceChoice::LuminalCuda => Device::luminal_cuda()?,
         };
         match device {
             Device::Cuda(_) => Ok(Device::Cuda(precision)),
             _ if precision == Precision::F32 => Ok(device),
             _ => Err(Error::Settings(format!(
-                "--precision {precision} needs a GPU; {device} computes in f32"
+                "--precision {precision} needs a GPU and --device cuda; {device} computes in f32"
             ))),
         }
     }
