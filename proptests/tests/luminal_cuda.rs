@@ -6,8 +6,12 @@ use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use lievae::backend::{self, Graph, Session, Tensor};
+use lievae::data::ImageShape;
 use lievae::selfcheck::Operator::{self, *};
-use lievae::selfcheck::{self, Case, Expression, Input, ROUNDOFF, execute, uniform};
+use lievae::selfcheck::{
+    self, Case, Expression, Input, ROUNDOFF, Step, execute, tiny_settings, uniform,
+};
+use lievae::train::Phase;
 use lievae::{Array, Device};
 use lievae_proptests::*;
 use proptest::test_runner::TestRunner;
@@ -69,11 +73,53 @@ fn the_fixed_list_passes() {
     });
 }
 
+/// A step's case holds Adam's first moment, and so the gradient, to the reference. The reference has
+/// no optimiser, so the rest of the update is held to Adam's definition, in f64, on that moment.
+#[test]
+fn both_phases_move_the_weights_by_a_step_of_adam() {
+    let image = ImageShape {
+        height: 8,
+        width: 7,
+        channels: 3,
+    };
+    on_device(|device| {
+        for phase in [Phase::One, Phase::Two] {
+            let step = Step::new(&tiny_settings(), image, phase).unwrap();
+            all_pass(&step.check(&[device]).unwrap()).unwrap();
+            let (before, (_, after)) = (&step.state.model, step.take(device).unwrap());
+            let [first, second] =
+                [0.9_f64, 0.999].map(|beta| 1.0 - beta.powf(before.step as f64 + 1.0));
+            for (name, old) in &before.weights {
+                let [m, v] = ["m", "v"]
+                    .map(|moment| &after.variables[&format!("adam.{moment}.{name}")].data);
+                assert!(m.iter().any(|&m| m != 0.0), "{name} has no gradient");
+                for (k, &old) in old.data.iter().enumerate() {
+                    let (old, m) = (f64::from(old), f64::from(m[k]));
+                    let square = 0.001 * (m / 0.1).powi(2);
+                    let descent = before.settings.learning_rate * (m / first)
+                        / ((square / second).sqrt() + 1e-8);
+                    let new = f64::from(after.model.weights[name].data[k]);
+                    // At most 16 roundings lead to the moment or the descent, and one more to the weight.
+                    let bound = ROUNDOFF * (16.0 * descent.abs() + new.abs());
+                    assert!(
+                        (f64::from(v[k]) - square).abs() <= 16.0 * ROUNDOFF * square,
+                        "adam.v.{name}"
+                    );
+                    assert!(
+                        (new - (old - descent)).abs() <= bound,
+                        "{name}: {new} from {old} - {descent}"
+                    );
+                }
+            }
+        }
+    });
+}
+
 #[test]
 fn random_graphs_agree_with_the_reference() {
     on_device(|device| {
         let agrees = |recipe: Recipe| all_pass(&recipe.expression().check(&[device])?);
-        TestRunner::new(config(12)).run(&graph(), agrees).unwrap();
+        TestRunner::new(config(32)).run(&graph(), agrees).unwrap();
     });
 }
 
