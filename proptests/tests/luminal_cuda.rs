@@ -16,8 +16,6 @@ use lievae::{Array, Device};
 use lievae_proptests::*;
 use proptest::test_runner::TestRunner;
 
-const INFINITY: f32 = f32::INFINITY;
-
 /// Runs a test on the device, if there is one.
 fn on_device(test: impl FnOnce(Device)) {
     static SKIPPED: AtomicUsize = AtomicUsize::new(0);
@@ -27,7 +25,8 @@ fn on_device(test: impl FnOnce(Device)) {
         Err(why) => {
             let count = SKIPPED.fetch_add(1, Ordering::Relaxed) + 1;
             // Unlike `eprintln!`, this is shown for a test that passes.
-            writeln!(std::io::stderr(), "luminal-cuda: {count} skipped: {why}").unwrap();
+            let line = format!("luminal-cuda: {count} skipped: {why}\n");
+            std::io::stderr().write_all(line.as_bytes()).unwrap();
         }
     }
 }
@@ -50,16 +49,19 @@ fn iterate(device: Device, x: &[f32], times: usize, next: impl Fn(Tensor) -> Ten
     session.unwrap().get("x").unwrap().data
 }
 
-/// Fails unless the function gives what it gives on the CPU, NaN for NaN, at zero and beyond the numbers.
-fn check_extremes(function: impl Fn(Tensor) -> Tensor) {
-    let x = [-INFINITY, INFINITY, f32::NAN, 0.0];
+/// Fails unless each function gives what it gives on the CPU, NaN for NaN, at zero and beyond the numbers.
+fn check_extremes(functions: &[fn(Tensor) -> Tensor]) {
+    let x = [f32::NEG_INFINITY, f32::INFINITY, f32::NAN, 0.0];
+    let same = |(a, b): (&f32, &f32)| a == b || (a.is_nan() && b.is_nan());
     on_device(|device| {
-        let [found, expected] = [device, Device::default()].map(|on| iterate(on, &x, 1, &function));
-        let same = |(a, b): (&f32, &f32)| a == b || (a.is_nan() && b.is_nan());
-        assert!(
-            found.iter().zip(&expected).all(same),
-            "{found:?}, not {expected:?}"
-        );
+        for (k, function) in functions.iter().enumerate() {
+            let [found, expected] =
+                [device, Device::default()].map(|on| iterate(on, &x, 1, function));
+            assert!(
+                found.iter().zip(&expected).all(same),
+                "function {k} gave {found:?}, not {expected:?}"
+            );
+        }
     });
 }
 
@@ -196,35 +198,39 @@ fn a_second_run_is_not_stale() {
 
 #[test]
 fn functions_take_infinities_and_nan() {
-    check_extremes(|x| x.relu());
-    check_extremes(|x| x.exp());
-    check_extremes(|x| x.exp_m1());
-    check_extremes(|x| x.ln());
-    check_extremes(|x| x.sigmoid());
-    check_extremes(|x| x.softplus());
+    check_extremes(&[
+        |x| x.relu(),
+        |x| x.exp(),
+        |x| x.exp_m1(),
+        |x| x.ln(),
+        |x| x.sigmoid(),
+        |x| x.softplus(),
+    ]);
 }
 
 #[test]
 fn a_choice_keeps_the_branch_taken_and_nothing_of_the_other() {
-    check_extremes(|x| x.if_positive(x.filled(3.0), x));
-    check_extremes(|x| (-x).if_positive(x.filled(3.0), x));
-    check_extremes(|x| x.filled(1.0).if_positive(x.filled(3.0), x));
-    check_extremes(|x| x.exp().if_positive(x, x.filled(3.0)));
+    check_extremes(&[
+        |x| x.if_positive(x.filled(3.0), x),
+        |x| (-x).if_positive(x.filled(3.0), x),
+        |x| x.filled(1.0).if_positive(x.filled(3.0), x),
+        |x| x.exp().if_positive(x, x.filled(3.0)),
+    ]);
 }
 
 #[test]
 fn a_maximum_is_nan_if_any_element_is() {
-    check_extremes(|x| {
+    check_extremes(&[|x| {
         x.reshape(&[2, 2])
             .max(1..2)
             .broadcast(&[2, 2])
             .reshape(&[4])
-    });
+    }]);
 }
 
 #[test]
 fn slices_and_joins_keep_nan_in_its_place() {
-    check_extremes(|x| Tensor::concat(&[x.take(0, 3..4), x.take(0, 0..3)], 0));
+    check_extremes(&[|x| Tensor::concat(&[x.take(0, 3..4), x.take(0, 0..3)], 0)]);
 }
 
 /// A norm of many values would hide an error in the small ones, so each is a case of its own.

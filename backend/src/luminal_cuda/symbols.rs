@@ -86,6 +86,18 @@ forward!(blas -> cublasStatus_t {
     );
 });
 
+/// Refuses a product in f16. Graphs are compiled for f32, but an unoptimised build links that branch too.
+#[unsafe(no_mangle)]
+extern "C" fn cublasHgemm() -> cublasStatus_t {
+    cublasStatus_t::CUBLAS_STATUS_NOT_SUPPORTED
+}
+
+/// As [`cublasHgemm`].
+#[unsafe(no_mangle)]
+extern "C" fn cublasHgemmStridedBatched() -> cublasStatus_t {
+    cublasHgemm()
+}
+
 // A driver refuses PTX from an NVRTC newer than itself. It loads a cubin by the same call, so
 // `luminal_cuda` is handed that in its place.
 forward!(nvrtc -> nvrtcResult {
