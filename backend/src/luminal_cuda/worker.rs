@@ -16,10 +16,11 @@ use super::decompose::{Decomposed, decompose};
 use crate::{Error, Plan};
 
 type Arrays = Vec<Vec<f32>>;
+type Thread = JoinHandle<Result<(), Error>>;
 
 pub(super) struct Worker {
     /// `None` once the thread has ended. It ends when the sender is dropped.
-    thread: Option<(Sender<Arrays>, JoinHandle<Result<(), Error>>)>,
+    thread: Option<(Sender<Arrays>, Thread)>,
     outputs: Receiver<Arrays>,
 }
 
