@@ -11,6 +11,7 @@ from __future__ import annotations
 import argparse
 import itertools
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -30,11 +31,15 @@ def main() -> int:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--presets", nargs="+", default=["3dshapes"])
     parser.add_argument("--precisions", nargs="+", default=["f32"])
-    parser.add_argument("--phases", nargs="+", default=["1", "2"])
+    parser.add_argument("--phases", nargs="+", default=["1", "2"], help="1, 2 or inference")
     parser.add_argument("--modes", nargs="+", default=["compile"], help="paper is eager")
     parser.add_argument("--batch", default="256")
+    parser.add_argument("--avx2", action="store_true", help="keep both to AVX2")
     parser.add_argument("--rounds", type=int, default=2)
     args = parser.parse_args()
+    if args.avx2:
+        os.environ.update(LIEVAE_ISA="avx2", ATEN_CPU_CAPABILITY="avx2", ONEDNN_MAX_CPU_ISA="AVX2")
+        os.environ.update(MKL_ENABLE_INSTRUCTIONS="AVX2")
 
     peers = [f"PyTorch {mode}, ms" for mode in args.modes]
     print("|", " | ".join(["preset", "phase", "precision", "lievae, ms", *peers, "ratio"]), "|")
@@ -42,8 +47,8 @@ def main() -> int:
     failed = False
     for case in itertools.product(args.presets, args.phases, args.precisions):
         preset, phase, precision = case
-        common = ["--preset", preset, "--phase", phase, "--precision", precision]
-        common += ["--device", args.device]
+        common = ["--preset", preset, "--precision", precision, "--device", args.device]
+        common += ["--inference"] if phase == "inference" else ["--phase", phase]
         commands = [[args.lievae, "bench", *common, "--set", f"batch={args.batch}", "--json"]]
         peer = [sys.executable, str(TIMER), *common, "--batch", args.batch]
         commands += [[*peer, "--mode", mode] for mode in args.modes]

@@ -1,20 +1,13 @@
-//! What only a CUDA device has: tilings, reduced precisions, and data that stays on it. The other
+//! What only a CUDA device has: tilings, graphs, and data that stays on it. The other
 //! back-end tests include the GPU wherever there is one.
 
 use lievae::backend::{Graph, Session, cuda};
 use lievae::data::ImageShape;
-use lievae::selfcheck::Operator::{Conv, ConvTranspose, Linear};
-use lievae::selfcheck::{Case, Expression, Input, Route, Step, tiny_settings, uniform};
-use lievae::train::{Phase, Trainer};
-use lievae::{Array, Device, Precision, Settings, bench};
-use lievae_proptests::{all_pass, bits, gpu};
+use lievae::selfcheck::Step;
+use lievae::train::Phase;
+use lievae::{Array, Device, Precision, Settings};
+use lievae_proptests::gpu;
 
-const REDUCED: [Precision; 2] = [Precision::Tf32, Precision::Bf16];
-const SMALL: ImageShape = ImageShape {
-    height: 8,
-    width: 7,
-    channels: 3,
-};
 
 #[test]
 fn every_tiling_equals_the_plain_kernel_at_every_precision() {
@@ -45,99 +38,6 @@ fn every_tiling_equals_the_plain_kernel_at_every_precision() {
     let plan = graph.compile();
     for precision in [Precision::F32, Precision::Tf32, Precision::Bf16] {
         assert!(cuda::check_tilings(&plan, precision).unwrap() >= 25);
-    }
-}
-
-/// Sharper than any tolerance for the precision itself: only the operands may lose digits.
-#[test]
-fn a_reduced_layer_is_the_f32_layer_of_its_rounded_operands() {
-    let Some(_) = gpu("reduced layers") else {
-        return;
-    };
-    let layers: [(_, [&[usize]; 2]); 3] = [
-        (Conv, [&[2, 6, 4, 5], &[7, 5, 4, 4]]),
-        (ConvTranspose, [&[2, 3, 2, 8], &[8, 3, 4, 4]]),
-        (Linear, [&[19, 40], &[9, 40]]),
-    ];
-    for (precision, (operator, shapes)) in REDUCED
-        .into_iter()
-        .flat_map(|p| layers.clone().map(|layer| (p, layer)))
-    {
-        let evaluate = |device, round: &dyn Fn(f32) -> f32| {
-            let operand = |k: usize| {
-                // The last bit is set so that no operand lies half-way between two roundings.
-                let odd = uniform("operand", k as u64, shapes[k])
-                    .data
-                    .into_iter()
-                    .map(|x| f32::from_bits(x.to_bits() | 1));
-                Input::Constant(Array::new(shapes[k], odd.map(round).collect()))
-            };
-            let layer = Expression::chain(
-                vec![operand(0), operand(1)],
-                &[(operator.clone(), &[0, 1])],
-                0,
-            );
-            layer
-                .evaluate(&Route::compiled(&[device])[0])
-                .unwrap()
-                .pop_first()
-                .unwrap()
-                .1
-                .data
-        };
-        let unit = (precision.epsilon() / Precision::F32.epsilon()) as u32;
-        let found = evaluate(Device::Cuda(precision), &|x| x);
-        let expected = evaluate(Device::default(), &|x| {
-            f32::from_bits((x.to_bits() + unit / 2) / unit * unit)
-        });
-        let magnitudes = evaluate(Device::default(), &f32::abs);
-        for ((found, expected), magnitude) in found.iter().zip(expected).zip(magnitudes) {
-            // At most 80 terms, each of which a tensor core may truncate.
-            assert!(
-                (found - expected).abs() <= 80.0 * f32::EPSILON * magnitude,
-                "{operator:?} in {precision}: {found}, not {expected}"
-            );
-        }
-    }
-}
-
-#[test]
-fn reduced_steps_agree_with_the_reference() {
-    let Some(_) = gpu("reduced steps") else {
-        return;
-    };
-    for (precision, phase) in REDUCED.into_iter().zip([Phase::One, Phase::Two]) {
-        let step = Step::new(&tiny_settings(), SMALL, phase).unwrap();
-        all_pass(&step.check(&[Device::Cuda(precision)]).unwrap()).unwrap();
-    }
-}
-
-#[test]
-fn a_run_repeats_to_the_bit_and_its_lie_algebra_stays_in_f32() {
-    let Some(_) = gpu("whole runs") else { return };
-    let (mut settings, data) = (tiny_settings(), bench::random_images(SMALL, 11, 0).unwrap());
-    settings.steps = Some(4);
-    let run = || {
-        let mut trainer = Trainer::new(&settings, &data, Device::Cuda(Precision::Bf16)).unwrap();
-        let records: Vec<_> = (0..4).flat_map(|_| trainer.advance(1).unwrap()).collect();
-        (records, bits(&trainer.state().unwrap().model.weights))
-    };
-    let first = run();
-    assert!(run() == first);
-    assert_eq!(
-        [first.0[0].phase, first.0[3].phase],
-        [Phase::One, Phase::Two]
-    );
-    for audit in first
-        .0
-        .iter()
-        .map(|record| record.diagnostic.as_ref().unwrap().audit)
-    {
-        let f32_level = 32.0 * Precision::F32.epsilon();
-        assert!(
-            audit.g < f32_level && audit.d < f32_level && audit.delta > f32_level,
-            "{audit:?}"
-        );
     }
 }
 

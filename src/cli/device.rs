@@ -20,6 +20,8 @@ enum DeviceChoice {
     Cpu,
     /// An NVIDIA GPU of compute capability 8.0 or later
     Cuda,
+    /// That GPU through the stock luminal_cuda compiler, as a second opinion at small batches
+    LuminalCuda,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -45,6 +47,7 @@ impl DeviceOptions {
             DeviceChoice::Auto => Device::auto()?,
             DeviceChoice::Cpu => Device::default(),
             DeviceChoice::Cuda => Device::cuda(Precision::F32)?,
+DeviceChoice::LuminalCuda => Device::luminal_cuda()?,
         };
         let precision = match self.precision {
             PrecisionChoice::Auto => usual.unwrap_or(device.fastest().precision()),

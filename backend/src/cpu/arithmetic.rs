@@ -57,7 +57,7 @@ impl Arithmetic {
                 |bf16| bf16.dispatch(Spin(bf16)),
             )
         };
-        (0..20).map(spin).fold(0.0, f64::max) * self.depth() as f64
+        (0..50).map(spin).fold(0.0, f64::max) * self.depth() as f64
     }
 
     /// Stores a view, walked as a matrix with a row for each term of the sum, as a second factor.
@@ -104,7 +104,7 @@ impl<M: MultiplyAdd> WithSimd for Spin<M> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) -> f64 {
-        const TURNS: usize = 1 << 19;
+        const TURNS: usize = 1 << 15;
         let (x, mut sums) =
             std::hint::black_box((simd.splat_f32s(0.5), [simd.splat_f32s(0.0); 14]));
         let start = std::time::Instant::now();

@@ -37,6 +37,13 @@ impl Isa {
         self.arithmetic(precision).is_ok()
     }
 
+    /// bf16 where its instructions are clearly faster than f32's. That is measured, since some
+    /// processors have them at twice the rate and others with no gain.
+    pub(crate) fn fastest(self) -> Precision {
+        let peak = |precision| self.arithmetic(precision).map_or(0.0, Arithmetic::peak);
+        if peak(Precision::Bf16) > 1.4 * peak(Precision::F32) { Precision::Bf16 } else { Precision::F32 }
+    }
+
     pub(super) fn arithmetic(self, precision: Precision) -> Result<Arithmetic, Error> {
         let bf16 =
             Bf16::detect().filter(|_| precision == Precision::Bf16 && self.name() == "AVX-512");
