@@ -93,8 +93,8 @@ impl Device {
     pub fn precision(self) -> Precision {
         match self {
             Self::Cpu(_, precision) | Self::Cuda(precision) => precision,
-#[cfg(feature = "luminal-cuda")]
-Self::LuminalCuda => Precision::F32,
+            #[cfg(feature = "luminal-cuda")]
+            Self::LuminalCuda => Precision::F32,
         }
     }
 
@@ -103,8 +103,8 @@ Self::LuminalCuda => Precision::F32,
         match self {
             Self::Cpu(isa, _) => isa.has(precision).then_some(Self::Cpu(isa, precision)),
             Self::Cuda(_) => Some(Self::Cuda(precision)),
-#[cfg(feature = "luminal-cuda")]
-Self::LuminalCuda => (precision == Precision::F32).then_some(self),
+            #[cfg(feature = "luminal-cuda")]
+            Self::LuminalCuda => (precision == Precision::F32).then_some(self),
         }
     }
 

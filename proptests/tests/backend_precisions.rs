@@ -11,22 +11,49 @@ use lievae_proptests::{all_pass, bits, config, on_threads};
 use proptest::prelude::*;
 use proptest::sample::select;
 
-const SMALL: ImageShape = ImageShape { height: 8, width: 7, channels: 3 };
+const SMALL: ImageShape = ImageShape {
+    height: 8,
+    width: 7,
+    channels: 3,
+};
 
 fn reduced_devices() -> Vec<Device> {
-    let each = |device: Device| [Precision::Tf32, Precision::Bf16].map(|precision| device.at(precision));
-    Device::available().into_iter().flat_map(each).flatten().collect()
+    let each =
+        |device: Device| [Precision::Tf32, Precision::Bf16].map(|precision| device.at(precision));
+    Device::available()
+        .into_iter()
+        .flat_map(each)
+        .flatten()
+        .collect()
 }
 
 /// A layer's result on a device, from operands that are first passed through `round`.
-fn evaluate(operator: &Operator, shapes: [&[usize]; 2], device: Device, round: impl Fn(f32) -> f32) -> Vec<f32> {
+fn evaluate(
+    operator: &Operator,
+    shapes: [&[usize]; 2],
+    device: Device,
+    round: impl Fn(f32) -> f32,
+) -> Vec<f32> {
     let operand = |k: usize| {
         // The last bit is set so that no operand lies half-way between two roundings.
-        let odd = uniform("operand", k as u64, shapes[k]).data.into_iter().map(|x| f32::from_bits(x.to_bits() | 1));
+        let odd = uniform("operand", k as u64, shapes[k])
+            .data
+            .into_iter()
+            .map(|x| f32::from_bits(x.to_bits() | 1));
         Input::Constant(Array::new(shapes[k], odd.map(&round).collect()))
     };
-    let layer = Expression::chain(vec![operand(0), operand(1)], &[(operator.clone(), &[0, 1])], 0);
-    layer.evaluate(&Route::compiled(&[device])[0]).unwrap().pop_first().unwrap().1.data
+    let layer = Expression::chain(
+        vec![operand(0), operand(1)],
+        &[(operator.clone(), &[0, 1])],
+        0,
+    );
+    layer
+        .evaluate(&Route::compiled(&[device])[0])
+        .unwrap()
+        .pop_first()
+        .unwrap()
+        .1
+        .data
 }
 
 proptest! {
@@ -66,7 +93,11 @@ proptest! {
 #[test]
 fn a_reduced_layer_is_the_f32_layer_of_its_rounded_operands() {
     if reduced_devices().is_empty() {
-        writeln!(std::io::stderr(), "skipped: the 5 tests of tf32 and bf16, which no device here has").unwrap();
+        writeln!(
+            std::io::stderr(),
+            "skipped: the 5 tests of tf32 and bf16, which no device here has"
+        )
+        .unwrap();
     }
     let layers: [(_, [&[usize]; 2]); 5] = [
         (Conv, [&[2, 6, 4, 5], &[7, 5, 4, 4]]),
@@ -75,14 +106,22 @@ fn a_reduced_layer_is_the_f32_layer_of_its_rounded_operands() {
         (ConvWeights, [&[3, 6, 4, 5], &[3, 3, 2, 7]]),
         (Linear, [&[19, 40], &[9, 40]]),
     ];
-    for (device, (operator, shapes)) in reduced_devices().into_iter().flat_map(|device| layers.clone().map(|layer| (device, layer))) {
+    for (device, (operator, shapes)) in reduced_devices()
+        .into_iter()
+        .flat_map(|device| layers.clone().map(|layer| (device, layer)))
+    {
         let unit = (device.precision().epsilon() / Precision::F32.epsilon()) as u32;
         let found = evaluate(&operator, shapes, device, |x| x);
-        let expected = evaluate(&operator, shapes, Device::default(), |x| f32::from_bits((x.to_bits() + unit / 2) / unit * unit));
+        let expected = evaluate(&operator, shapes, Device::default(), |x| {
+            f32::from_bits((x.to_bits() + unit / 2) / unit * unit)
+        });
         let magnitudes = evaluate(&operator, shapes, Device::default(), f32::abs);
         for ((found, expected), magnitude) in found.iter().zip(expected).zip(magnitudes) {
             // At most 80 terms, each of which a tensor core may truncate.
-            assert!((found - expected).abs() <= 80.0 * f32::EPSILON * magnitude, "{operator:?} on {device}: {found}, not {expected}");
+            assert!(
+                (found - expected).abs() <= 80.0 * f32::EPSILON * magnitude,
+                "{operator:?} on {device}: {found}, not {expected}"
+            );
         }
     }
 }
@@ -101,7 +140,10 @@ fn reduced_steps_agree_with_the_reference() {
 fn a_run_repeats_to_the_bit_and_its_lie_algebra_stays_in_f32() {
     let (mut settings, data) = (tiny_settings(), bench::random_images(SMALL, 11, 0).unwrap());
     (settings.steps, settings.batch) = (Some(4), 37);
-    for device in reduced_devices().into_iter().filter(|device| device.precision() == Precision::Bf16) {
+    for device in reduced_devices()
+        .into_iter()
+        .filter(|device| device.precision() == Precision::Bf16)
+    {
         let run = || {
             let mut trainer = Trainer::new(&settings, &data, device).unwrap();
             let records: Vec<_> = (0..4).flat_map(|_| trainer.advance(1).unwrap()).collect();
@@ -109,10 +151,20 @@ fn a_run_repeats_to_the_bit_and_its_lie_algebra_stays_in_f32() {
         };
         let first = on_threads(3, run);
         assert!(on_threads(1, run) == first, "on {device}");
-        assert_eq!([first.0[0].phase, first.0[3].phase], [Phase::One, Phase::Two]);
-        for audit in first.0.iter().map(|record| record.diagnostic.as_ref().unwrap().audit) {
+        assert_eq!(
+            [first.0[0].phase, first.0[3].phase],
+            [Phase::One, Phase::Two]
+        );
+        for audit in first
+            .0
+            .iter()
+            .map(|record| record.diagnostic.as_ref().unwrap().audit)
+        {
             let f32_level = 32.0 * Precision::F32.epsilon();
-            assert!(audit.g < f32_level && audit.d < f32_level && audit.delta > f32_level, "{audit:?} on {device}");
+            assert!(
+                audit.g < f32_level && audit.d < f32_level && audit.delta > f32_level,
+                "{audit:?} on {device}"
+            );
         }
     }
 }

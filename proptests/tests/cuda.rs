@@ -8,7 +8,6 @@ use lievae::train::Phase;
 use lievae::{Array, Device, Precision, Settings};
 use lievae_proptests::gpu;
 
-
 #[test]
 fn every_tiling_equals_the_plain_kernel_at_every_precision() {
     let Some(_) = gpu("tilings") else { return };

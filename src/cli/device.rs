@@ -47,7 +47,7 @@ impl DeviceOptions {
             DeviceChoice::Auto => Device::auto()?,
             DeviceChoice::Cpu => Device::default(),
             DeviceChoice::Cuda => Device::cuda(Precision::F32)?,
-DeviceChoice::LuminalCuda => Device::luminal_cuda()?,
+            DeviceChoice::LuminalCuda => Device::luminal_cuda()?,
         };
         let precision = match self.precision {
             PrecisionChoice::Auto => usual.unwrap_or(device.fastest().precision()),

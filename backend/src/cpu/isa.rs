@@ -41,7 +41,11 @@ impl Isa {
     /// processors have them at twice the rate and others with no gain.
     pub(crate) fn fastest(self) -> Precision {
         let peak = |precision| self.arithmetic(precision).map_or(0.0, Arithmetic::peak);
-        if peak(Precision::Bf16) > 1.4 * peak(Precision::F32) { Precision::Bf16 } else { Precision::F32 }
+        if peak(Precision::Bf16) > 1.4 * peak(Precision::F32) {
+            Precision::Bf16
+        } else {
+            Precision::F32
+        }
     }
 
     pub(super) fn arithmetic(self, precision: Precision) -> Result<Arithmetic, Error> {
