@@ -8,6 +8,12 @@ use crate::square::{Square, argument};
 use crate::{Error, Real};
 
 /// The largest order that [`bch`] accepts. The work grows as the cube of the order.
+///
+/// ```
+/// # use lievae_reference::{nalgebra::*, *};
+/// let x = dmatrix![1.0];
+/// assert!(bch(&x, &x, MAX_BCH_ORDER).is_ok() && bch(&x, &x, MAX_BCH_ORDER + 1).is_err());
+/// ```
 pub const MAX_BCH_ORDER: usize = 64;
 
 /// The commutator [X, Y] = XY − YX, to about one and a half times the working precision.
@@ -15,6 +21,13 @@ pub const MAX_BCH_ORDER: usize = 64;
 /// X and Y are split into tails and heads so short that the heads' products are exact. Rounding
 /// then touches only the tails' share, and nearly commuting matrices keep some 23 more bits in
 /// `f64` than the formula as written leaves them.
+///
+/// ```
+/// # use lievae_reference::{nalgebra::*, *};
+/// let (e, f) = (dmatrix![0.0, 1.0; 0.0, 0.0], dmatrix![0.0, 0.0; 1.0, 0.0]);
+/// assert_eq!(commutator(&e, &f)?, dmatrix![1.0, 0.0; 0.0, -1.0]);
+/// # Ok::<(), Error>(())
+/// ```
 ///
 /// # Errors
 /// [`Error::Shape`] unless both are square and of one size; [`Error::NotFinite`];
@@ -37,6 +50,13 @@ where
 /// where Z = Σ Zₖ and B₂ₚ is a Bernoulli number. The series converges if ‖X‖ + ‖Y‖ < ln 2.
 /// Elsewhere the result is still the truncated sum, which may be far from the logarithm.
 ///
+/// ```
+/// # use lievae_reference::{nalgebra::*, *};
+/// let (e, f) = (dmatrix![0.0, 1.0; 0.0, 0.0], dmatrix![0.0, 0.0; 1.0, 0.0]);
+/// assert_eq!(bch(&e, &f, 2)?, dmatrix![0.5, 1.0; 1.0, -0.5]);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Errors
 /// [`Error::Order`] unless `order` is from 1 to [`MAX_BCH_ORDER`]; [`Error::Shape`] unless both
 /// matrices are square and of one size; [`Error::NotFinite`]; [`Error::Overflow`].
@@ -48,24 +68,36 @@ pub fn bch<T: Real, D: Dim>(
 where
     DefaultAllocator: Allocator<D, D>,
 {
-    if !(1..=MAX_BCH_ORDER).contains(&order) {
-        return Err(Error::Order {
-            order,
-            max: MAX_BCH_ORDER,
-        });
-    }
+    order_within(order, MAX_BCH_ORDER)?;
     bch_series(&argument(x, x.nrows())?, &argument(y, x.nrows())?, order)
+}
+
+pub(crate) fn order_within(order: usize, max: usize) -> Result<(), Error> {
+    if (1..=max).contains(&order) {
+        Ok(())
+    } else {
+        Err(Error::Order { order, max })
+    }
 }
 
 /// [`commutator`] without its checks.
 pub(crate) fn precise_bracket<M: Square>(x: &M, y: &M) -> M {
-    let ((x_head, x_tail), (y_head, y_tail)) = (split(x), split(y));
-    let xy_rest = x_head.times(&y_tail).plus_product(&x_tail, y);
-    let yx_rest = y_head.times(&x_tail).plus_product(&y_tail, x);
-    bracket(&x_head, &y_head).plus(&xy_rest.minus(&yx_rest))
+    precise_difference([x, y], [y, x])
 }
 
-fn bracket<M: Square>(x: &M, y: &M) -> M {
+/// AB − CD, to about one and a half times the working precision if both products are of one scale.
+pub(crate) fn precise_difference<M: Square>(ab: [&M; 2], cd: [&M; 2]) -> M {
+    let [(ab, ab_rest), (cd, cd_rest)] = [ab, cd].map(|[a, b]| {
+        let ((a_head, a_tail), (b_head, b_tail)) = (split(a), split(b));
+        (
+            a_head.times(&b_head),
+            a_head.times(&b_tail).plus_product(&a_tail, b),
+        )
+    });
+    ab.minus(&cd).plus(&ab_rest.minus(&cd_rest))
+}
+
+pub(crate) fn bracket<M: Square>(x: &M, y: &M) -> M {
     x.times(y).minus(&y.times(x))
 }
 
@@ -118,7 +150,7 @@ fn bch_series<M: Square>(x: &M, y: &M, order: usize) -> Result<M, Error> {
 ///
 /// They are the Taylor coefficients of (x/2) coth(x/2), whose differential equation gives
 /// (2p + 1) cₚ = −Σ cⱼ cₚ₋ⱼ over 0 < j < p. The terms share a sign, so nothing cancels.
-fn even_bernoulli_over_factorial(last: usize) -> Vec<f64> {
+pub(crate) fn even_bernoulli_over_factorial(last: usize) -> Vec<f64> {
     let mut c = vec![1.0, 1.0 / 12.0];
     for p in 2..=last {
         let convolution: f64 = (1..p).map(|j| c[j] * c[p - j]).sum();

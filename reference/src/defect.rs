@@ -17,6 +17,13 @@ use crate::{Error, Real};
 /// Keeps its relative accuracy when X and Y nearly commute, through the identity
 /// S = L(Y, L(X, [X, Y])), where L is the derivative of [`expm_frechet`](crate::expm_frechet).
 ///
+/// ```
+/// # use lievae_reference::{nalgebra::*, *};
+/// let (x, y) = (dmatrix![0.0, 1e-9; 0.0, 0.0], dmatrix![0.0, 0.0; 1e-9, 0.0]);
+/// assert!((order_swap(&x, &y)? - dmatrix![1e-18, 0.0; 0.0, -1e-18]).norm() < 1e-33);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Errors
 /// [`Error::Shape`] unless both are square and of one size; [`Error::NotFinite`];
 /// [`Error::Overflow`] if S, an exponential or their product overflows.
@@ -39,6 +46,13 @@ where
 ///
 /// Keeps its relative accuracy when X and Y nearly commute, where the formula as written cancels:
 /// the difference has a Taylor series and a doubling rule of its own, both linear in [X, Y].
+///
+/// ```
+/// # use lievae_reference::{nalgebra::*, *};
+/// let (x, y) = (dmatrix![0.0, 1e-9; 0.0, 0.0], dmatrix![0.0, 0.0; 1e-9, 0.0]);
+/// assert!(f64::abs(bch_deviation(&x, &y)? - 1e-18 / 2.0_f64.sqrt()) < 1e-33);
+/// # Ok::<(), Error>(())
+/// ```
 ///
 /// # Errors
 /// [`Error::Shape`] unless both are square and of one size; [`Error::NotFinite`];
@@ -69,7 +83,7 @@ fn swap_from_commutator<M: Square>(x: &M, y: &M, c: M) -> Result<M, Error> {
 }
 
 /// M = exp(X) exp(Y) − exp(X + Y).
-fn product_defect<M: Square>(x: M, y: M) -> Result<M, Error> {
+pub(crate) fn product_defect<M: Square>(x: M, y: M) -> Result<M, Error> {
     let z = x.clone().plus(&y).in_range()?;
     let (a, b, g) = (exp(x.clone())?, exp(y.clone())?, exp(z.clone())?);
     if let Some(defect) = harmless_difference(&a, &b, &g)? {
@@ -84,7 +98,11 @@ fn product_defect<M: Square>(x: M, y: M) -> Result<M, Error> {
         return Ok(defect);
     }
     let mut swap = swap_from_commutator(&x, &y, c)?;
-    let mut exponentials = [x, y, z].map(Exponential::of_small);
+    let mut exponentials = [
+        Exponential::of(x)?,
+        Exponential::of(y)?,
+        Exponential::of(z)?,
+    ];
     for _ in 0..s {
         // With A, B, G the exponentials of X, Y, Z and S = AB − BA, doubling X and Y gives
         // M ← A²B² − G² = A(BM + SB) + MG, and S ← [A², B²] = BT + TB for T = AS + SA.

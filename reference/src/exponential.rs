@@ -1,12 +1,12 @@
 //! The matrix exponential and its derivative, by scaling and squaring.
 
-use faer::Accum;
 use nalgebra::allocator::Allocator;
 use nalgebra::{DefaultAllocator, Dim, Matrix, OMatrix, Storage, one, zero};
 
+use crate::kernel::vectorised;
 use crate::real::Format;
-use crate::square::{Algebra, Square, all_finite, argument};
-use crate::taylor::{degree, expm1_series, halvings};
+use crate::square::{Square, argument};
+use crate::taylor::{Tangent, scaled_expm1};
 use crate::{Error, Real};
 
 /// The exponential exp(A) = Σ Aᵏ/k!.
@@ -35,6 +35,12 @@ where
 
 /// exp(A) − I, which keeps its relative accuracy however small A is.
 ///
+/// ```
+/// # use lievae_reference::{nalgebra::*, *};
+/// assert_eq!(expm1(&dmatrix![1e-30])?, dmatrix![1e-30]);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Errors
 /// [`Error::Shape`] unless A is square; [`Error::NotFinite`]; [`Error::Overflow`].
 pub fn expm1<T: Real, D: Dim>(
@@ -49,6 +55,15 @@ where
 /// The pair exp(A), L(A, E), where L(A, E) = d/dh exp(A + hE) at h = 0 is the Fréchet derivative.
 ///
 /// Differentiates each step of [`expm`]. The scaling depends on A alone, so E may be of any size.
+///
+/// ```
+/// # use lievae_reference::{nalgebra::*, *};
+/// let (e, f) = (dmatrix![0.0, 1.0; 0.0, 0.0], dmatrix![0.0, 0.0; 1.0, 0.0]);
+/// let (g, l) = expm_frechet(&e, &f)?;
+/// assert_eq!(g, dmatrix![1.0, 1.0; 0.0, 1.0]);
+/// assert!((l - dmatrix![0.5, 1.0 / 6.0; 1.0, 0.5]).norm() < 1e-15);
+/// # Ok::<(), Error>(())
+/// ```
 ///
 /// # Errors
 /// [`Error::Shape`] unless both are square and of one size; [`Error::NotFinite`];
@@ -67,6 +82,30 @@ where
     exp_frechet(argument(a, a.nrows())?, argument(e, a.nrows())?)
 }
 
+/// The adjoint L*(A, G) = L(Aᵀ, G) of [`expm_frechet`]'s derivative: ⟨G, L(A, E)⟩ = ⟨L*(A, G), E⟩.
+///
+/// If G is the gradient of a loss by exp(A), this is its gradient by A.
+///
+/// ```
+/// # use lievae_reference::{nalgebra::*, *};
+/// // The gradient of tr exp(A) is exp(A)ᵀ.
+/// let a = Matrix2::new(0.1, 0.7, -0.2, 0.3);
+/// assert!((expm_adjoint(&a, &Matrix2::identity())? - expm(&a)?.transpose()).norm() < 1e-15);
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// # Errors
+/// As for [`expm_frechet`].
+pub fn expm_adjoint<T: Real, D: Dim>(
+    a: &Matrix<T, D, D, impl Storage<T, D, D>>,
+    g: &Matrix<T, D, D, impl Storage<T, D, D>>,
+) -> Result<OMatrix<T, D, D>, Error>
+where
+    DefaultAllocator: Allocator<D, D>,
+{
+    Ok(exp_frechet(argument(a, a.nrows())?.transpose(), argument(g, a.nrows())?)?.1)
+}
+
 /// [`expm`] of a finite matrix.
 pub(crate) fn exp<M: Square>(a: M) -> Result<M, Error> {
     Ok(Exponential::of(a)?.into_matrix())
@@ -74,17 +113,12 @@ pub(crate) fn exp<M: Square>(a: M) -> Result<M, Error> {
 
 /// [`expm_frechet`] at a finite matrix.
 pub(crate) fn exp_frechet<M: Square>(a: M, e: M) -> Result<(M, M), Error> {
-    let s = halvings(a.one_norm(), a.size());
-    let value = a.times_power_of_two(-s);
-    let m = degree::<M::Entry>(value.one_norm()) + 1;
-    let series = expm1_series(
-        Tangent {
-            value,
-            derivative: e,
-        },
-        m,
-    );
-    let (mut g, mut l) = (Exponential::from_expm1(series.value), series.derivative);
+    let (series, s) = scaled_expm1(Tangent {
+        value: a,
+        derivative: e,
+    });
+    let mut g = Exponential::from_expm1(series.value);
+    let mut l = series.derivative;
     for _ in 0..s {
         // L(2A, E) = G L/2 + L/2 G. E is never scaled, so it cannot underflow.
         let (matrix, half) = (g.to_matrix(), l.times_power_of_two(-1));
@@ -100,98 +134,88 @@ pub(crate) fn exp_frechet<M: Square>(a: M, e: M) -> Result<(M, M), Error> {
 /// loss. So D starts as I, and hands a 1 over to F only when that entry of D + F has fallen below
 /// ½, after which it is keeping them apart that would cancel.
 pub(crate) struct Exponential<M: Square> {
-    d: Vec<M::Entry>,
+    /// `None` while D is I.
+    d: Option<Vec<M::Entry>>,
     f: M,
 }
 
 impl<M: Square> Exponential<M> {
-    fn of(a: M) -> Result<Self, Error> {
-        let s = halvings(a.one_norm(), a.size());
-        let mut g = Self::of_small(a.times_power_of_two(-s));
+    #[inline]
+    pub fn of(a: M) -> Result<Self, Error> {
+        let (f, s) = scaled_expm1(a);
+        let mut g = Self::from_expm1(f);
         for _ in 0..s {
             g.square()?;
         }
         Ok(g)
     }
 
-    /// exp(A), for ‖A‖₁ ≤ 1.
-    pub fn of_small(a: M) -> Self {
-        let m = degree::<M::Entry>(a.one_norm());
-        Self::from_expm1(expm1_series(a, m))
-    }
-
     fn from_expm1(f: M) -> Self {
-        Self {
-            d: vec![one(); f.size()],
-            f,
-        }
+        Self { d: None, f }
     }
 
     /// Turns exp(A) into exp(2A), by F ← F² + DF + FD.
+    #[inline(always)]
     pub fn square(&mut self) -> Result<(), Error> {
-        for (d, f) in self.d.iter_mut().zip(self.f.diagonal_mut()) {
-            if *d + *f < Format::nearest(0.5) {
-                *f += std::mem::replace(d, zero());
-            }
+        let (n, half) = (self.f.size(), M::Entry::nearest(0.5));
+        if self.d.is_none() && self.f.diagonal_mut().any(|f| *f < -half) {
+            self.d = Some(vec![one(); n]);
         }
-        let (mut next, n) = (self.f.times(&self.f), self.d.len().max(1));
-        let columns = next
-            .entries_mut()
-            .chunks_mut(n)
-            .zip(self.f.entries().chunks(n));
-        for ((sums, column), &d_j) in columns.zip(&self.d) {
-            for ((sum, &f), &d_i) in sums.iter_mut().zip(column).zip(&self.d) {
-                *sum += (d_i + d_j) * f;
+        let next = match &mut self.d {
+            None => {
+                let mut next = self.f.times(&self.f);
+                next.add_scaled(2.0, &self.f);
+                next
             }
-        }
-        self.f = next;
-        all_finite(self.f.entries(), Error::Overflow)
+            Some(d) => {
+                for (d, f) in d.iter_mut().zip(self.f.diagonal_mut()) {
+                    if *d + *f < half {
+                        *f += std::mem::replace(d, zero());
+                    }
+                }
+                let mut next = self.f.times(&self.f);
+                vectorised(
+                    n,
+                    #[inline(always)]
+                    || {
+                        let columns = next
+                            .entries_mut()
+                            .chunks_mut(n)
+                            .zip(self.f.entries().chunks(n));
+                        for ((sums, column), &d_j) in columns.zip(&*d) {
+                            for ((sum, &f), &d_i) in sums.iter_mut().zip(column).zip(&*d) {
+                                *sum += (d_i + d_j) * f;
+                            }
+                        }
+                    },
+                );
+                next
+            }
+        };
+        self.f = next.in_range()?;
+        Ok(())
     }
 
+    #[inline(always)]
     pub fn to_matrix(&self) -> M {
-        plus_diagonal(self.f.clone(), self.d.iter().copied())
+        shifted(self.f.clone(), &self.d, zero())
     }
 
     fn into_matrix(self) -> M {
-        plus_diagonal(self.f, self.d)
+        shifted(self.f, &self.d, zero())
     }
 
     fn minus_identity(self) -> M {
-        plus_diagonal(self.f, self.d.into_iter().map(|d| d - one()))
+        shifted(self.f, &self.d, one())
     }
 }
 
-fn plus_diagonal<M: Square>(mut a: M, diagonal: impl IntoIterator<Item = M::Entry>) -> M {
-    a.diagonal_mut()
-        .zip(diagonal)
-        .for_each(|(entry, d)| *entry += d);
-    a
-}
-
-/// A + εE with ε² = 0. A polynomial p takes it to p(A) + ε·(the derivative of p at A along E).
-#[derive(Clone)]
-struct Tangent<M> {
-    value: M,
-    derivative: M,
-}
-
-impl<M: Algebra> Algebra for Tangent<M> {
-    fn multiply(&mut self, mode: Accum, a: &Self, b: &Self) {
-        self.value.multiply(mode, &a.value, &b.value);
-        self.derivative.multiply(mode, &a.value, &b.derivative);
-        self.derivative
-            .multiply(Accum::Add, &a.derivative, &b.value);
+/// F + (D − shift·I).
+#[inline(always)]
+fn shifted<M: Square>(mut f: M, d: &Option<Vec<M::Entry>>, shift: M::Entry) -> M {
+    let n = f.size();
+    for i in 0..n {
+        f.entries_mut()[i * (n + 1)] += d.as_ref().map_or(one(), |d| d[i]) - shift;
     }
-
-    fn add_scaled(&mut self, factor: f64, other: &Self) {
-        self.value.add_scaled(factor, &other.value);
-        self.derivative.add_scaled(factor, &other.derivative);
-    }
-
-    fn zero_like(&self) -> Self {
-        Self {
-            value: self.value.zero_like(),
-            derivative: self.derivative.zero_like(),
-        }
-    }
+    f
 }

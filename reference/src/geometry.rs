@@ -51,6 +51,13 @@ pub trait Decoder<T: Real = f64> {
 
 /// The group element G(t) = exp(Σ t_j A_j).
 ///
+/// ```
+/// # use lievae_reference::{nalgebra::*, *};
+/// let shear = [dmatrix![0.0, 1.0; 0.0, 0.0]];
+/// assert_eq!(group_element(&shear, &[3.0])?, dmatrix![1.0, 3.0; 0.0, 1.0]);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Errors
 /// [`Error::Generator`] if there is no generator; [`Error::Shape`] unless all are square and of one
 /// size, with one coordinate each; [`Error::NotFinite`]; [`Error::Overflow`].
@@ -67,6 +74,13 @@ where
 /// The Jacobian Z of vec(G(t) e_s) by t, which has n·columns rows and a column for each generator.
 ///
 /// Column j is vec(L(Σ t_k A_k, A_j) e_s), where L is the derivative of [`expm_frechet`].
+///
+/// ```
+/// # use lievae_reference::{nalgebra::*, *};
+/// let shear = [dmatrix![0.0, 1.0; 0.0, 0.0]];
+/// assert_eq!(state_jacobian_by_t(&shear, &[3.0], &dmatrix![0.0; 2.0])?, dmatrix![2.0; 0.0]);
+/// # Ok::<(), Error>(())
+/// ```
 ///
 /// # Errors
 /// As for [`group_element`], and [`Error::Shape`] unless `e_s` has n rows.
@@ -85,6 +99,18 @@ pub fn state_jacobian_by_t<T: Real>(
 /// It costs one [`Decoder::jvp`] for each entry of the state. Where only ZᵀMZ is wanted,
 /// [`latent_metric`] costs one for each generator.
 ///
+/// ```
+/// # use lievae_reference::{nalgebra::*, *};
+/// # struct Plain;
+/// # impl Decoder for Plain {
+/// #     fn decode(&self, s: &DMatrix<f64>) -> Result<DVector<f64>, Error> { Ok(s.column(0).into()) }
+/// #     fn jvp(&self, _: &DMatrix<f64>, v: &DMatrix<f64>) -> Result<DVector<f64>, Error> { self.decode(v) }
+/// # }
+/// // `Plain` shows the state as it is: see `Decoder`.
+/// assert_eq!(pullback_metric(&Plain, &dmatrix![3.0; 4.0])?, DMatrix::identity(2, 2));
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Errors
 /// The decoder's; [`Error::NotFinite`] for the state or an image; [`Error::Shape`] if the images'
 /// lengths differ; [`Error::Overflow`].
@@ -102,9 +128,42 @@ pub fn pullback_metric<T: Real>(
     metric_along(decoder, state, (0..state.len()).map(unit))
 }
 
+/// The pull-back metric JᵀJ of any Jacobian J, which has a row for each output.
+///
+/// For the Jacobian of the image by t, it is the [`latent_metric`] that [`pair_uncertainty`] takes.
+///
+/// ```
+/// # use lievae_reference::{nalgebra::*, *};
+/// assert_eq!(jacobian_metric(&Vector2::new(3.0, 4.0))?, dmatrix![25.0]);
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// # Errors
+/// [`Error::NotFinite`]; [`Error::Overflow`].
+pub fn jacobian_metric<T: Real, R: Dim, C: Dim>(
+    jacobian: &Matrix<T, R, C, impl Storage<T, R, C>>,
+) -> Result<DMatrix<T>, Error> {
+    let (rows, columns) = jacobian.shape();
+    let column = |j| Ok(DVector::from_fn(rows, |i, _| jacobian[(i, j)]));
+    inner_products((0..columns).map(column))
+}
+
 /// The d×d metric ZᵀMZ on the coordinates t: the inner products of the images ∂x̂/∂t_j.
 ///
 /// Z is [`state_jacobian_by_t`], and M is [`pullback_metric`] at G(t) e_s, which is never formed.
+///
+/// ```
+/// # use lievae_reference::{nalgebra::*, *};
+/// # struct Plain;
+/// # impl Decoder for Plain {
+/// #     fn decode(&self, s: &DMatrix<f64>) -> Result<DVector<f64>, Error> { Ok(s.column(0).into()) }
+/// #     fn jvp(&self, _: &DMatrix<f64>, v: &DMatrix<f64>) -> Result<DVector<f64>, Error> { self.decode(v) }
+/// # }
+/// // `Plain` shows the state as it is: see `Decoder`.
+/// let shear = [dmatrix![0.0, 1.0; 0.0, 0.0]];
+/// assert_eq!(latent_metric(&Plain, &shear, &[3.0], &dmatrix![0.0; 2.0])?, dmatrix![4.0]);
+/// # Ok::<(), Error>(())
+/// ```
 ///
 /// # Errors
 /// Those of both.
@@ -120,6 +179,12 @@ pub fn latent_metric<T: Real>(
 
 /// U_ij = √λ_max of rows and columns i and j of a [`latent_metric`] (Dehdarirad et al., Eq 3 and
 /// Theorem 1): the fastest that the image changes under a unit velocity in (t_i, t_j).
+///
+/// ```
+/// # use lievae_reference::{nalgebra::*, *};
+/// assert_eq!(pair_uncertainty(&dmatrix![5.0, 4.0; 4.0, 5.0], 0, 1)?, 3.0);
+/// # Ok::<(), Error>(())
+/// ```
 ///
 /// # Errors
 /// [`Error::Shape`] unless the metric is square; [`Error::Generator`] unless it has rows i and j;
@@ -150,6 +215,20 @@ pub fn pair_uncertainty<T: Real>(
 /// or the two images differ from the decoder's derivative at the midpoint only by their own
 /// rounding, subtracting them would cancel, and that derivative stands in for their difference.
 ///
+/// ```
+/// # use lievae_reference::{nalgebra::*, *};
+/// # struct Plain;
+/// # impl Decoder for Plain {
+/// #     fn decode(&self, s: &DMatrix<f64>) -> Result<DVector<f64>, Error> { Ok(s.column(0).into()) }
+/// #     fn jvp(&self, _: &DMatrix<f64>, v: &DMatrix<f64>) -> Result<DVector<f64>, Error> { self.decode(v) }
+/// # }
+/// // `Plain` shows the state as it is: see `Decoder`.
+/// let (x, y) = (dmatrix![0.0, 1e-9; 0.0, 0.0], dmatrix![0.0, 0.0; 1e-9, 0.0]);
+/// let delta = decoded_order_swap(&Plain, &x, &y, &dmatrix![3.0; 4.0])?;
+/// assert!((delta - 5e-18).abs() < 1e-32);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Errors
 /// Those of [`order_swap`] and of the decoder; [`Error::Shape`] unless the state has n rows and the
 /// images have one length; [`Error::NotFinite`] for the state or an image.
@@ -178,7 +257,7 @@ pub fn decoded_order_swap<T: Real>(
 }
 
 /// Σ t_j A_j.
-fn algebra_element<T: Real, D: Dim>(
+pub(crate) fn algebra_element<T: Real, D: Dim>(
     generators: &[Matrix<T, D, D, impl Storage<T, D, D>>],
     t: &[T],
 ) -> Result<OMatrix<T, D, D>, Error>
@@ -222,11 +301,17 @@ fn metric_along<T: Real>(
     state: &DMatrix<T>,
     directions: impl IntoIterator<Item = DMatrix<T>>,
 ) -> Result<DMatrix<T>, Error> {
-    let columns = images(
+    inner_products(
         directions
             .into_iter()
             .map(|direction| decoder.jvp(state, &direction)),
-    )?;
+    )
+}
+
+fn inner_products<T: Real>(
+    columns: impl IntoIterator<Item = Result<DVector<T>, Error>>,
+) -> Result<DMatrix<T>, Error> {
+    let columns = images(columns)?;
     DMatrix::from_fn(columns.len(), columns.len(), |i, j| {
         columns[i].dot(&columns[j])
     })

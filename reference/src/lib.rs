@@ -20,24 +20,45 @@
 //! Uncertainty in VAEs* (arXiv 2605.23449). The feature `vae` adds that paper's whole model, as the
 //! module `vae`.
 
+mod adjoint;
+mod algebra;
+mod batch;
 mod bracket;
+mod condition;
+mod decompose;
 mod defect;
 mod error;
 mod exponential;
 mod geometry;
+mod kernel;
+mod logarithm;
+mod lyndon;
+mod path;
 mod real;
+mod remainder;
+mod schur;
 mod square;
 mod taylor;
+mod triangular;
 #[cfg(feature = "vae")]
 pub mod vae;
 
+pub use adjoint::{ad, conjugate, dexp, dexp_inverse, group_ad};
+pub use algebra::{LieAlgebra, Signature};
+pub use batch::batch;
 pub use bracket::{MAX_BCH_ORDER, bch, commutator};
+pub use condition::expm_condition;
 pub use defect::{bch_deviation, order_swap};
 pub use error::Error;
-pub use exponential::{expm, expm_frechet, expm1};
+pub use exponential::{expm, expm_adjoint, expm_frechet, expm1};
 pub use geometry::{
-    Decoder, decoded_order_swap, group_element, latent_metric, pair_uncertainty, pullback_metric,
-    state_jacobian_by_t,
+    Decoder, decoded_order_swap, group_element, jacobian_metric, latent_metric, pair_uncertainty,
+    pullback_metric, state_jacobian_by_t,
 };
+pub use logarithm::{logm, logm_adjoint, logm_frechet};
+pub use lyndon::{LyndonSeries, LyndonTerm, MAX_LYNDON_DEGREE};
 pub use nalgebra;
+pub use num_rational::Ratio;
+pub use path::{LogSignature, path_defect, path_product};
 pub use real::Real;
+pub use remainder::bch_remainder_bound;

@@ -2,11 +2,22 @@
 
 use faer::{Accum, MatMut, MatRef, Par};
 
+use crate::kernel::{Lane, Product};
+
 /// `f32` or `f64`. The trait is sealed.
+///
+/// ```
+/// # use lievae_reference::{nalgebra::*, *};
+/// fn turn<T: Real>(angle: T) -> Result<Matrix2<T>, Error> {
+///     expm(&Matrix2::new(T::zero(), -angle, angle, T::zero()))
+/// }
+/// assert!((turn(1.0_f32)?.cast::<f64>() - turn(1.0_f64)?).norm() < 1e-6);
+/// # Ok::<(), Error>(())
+/// ```
 pub trait Real: nalgebra::RealField + Copy + Format {}
 
 /// What the algorithms need to know of a floating-point format.
-pub trait Format: Into<f64> {
+pub trait Format: Into<f64> + Lane {
     /// The bits of the significand.
     const PRECISION: i32;
     /// The largest k for which 2ᵏ and 2⁻ᵏ are both normal numbers.
@@ -17,7 +28,7 @@ pub trait Format: Into<f64> {
 
     /// Sets `out` to a·b, or adds a·b to it, for column-major n×n matrices.
     ///
-    /// Being concrete, it has faer's kernels compiled once here and not in each caller's crate.
+    /// Being concrete, it has the kernels compiled once here and not in each caller's crate.
     fn gemm(n: usize, out: &mut [Self], mode: Accum, a: &[Self], b: &[Self]);
 }
 
@@ -35,6 +46,9 @@ macro_rules! real {
             }
 
             fn gemm(n: usize, out: &mut [Self], mode: Accum, a: &[Self], b: &[Self]) {
+                if (Product { n, out, mode, a, b }).tiled() {
+                    return;
+                }
                 let out = MatMut::from_column_major_slice_mut(out, n, n);
                 let [a, b] = [a, b].map(|x| MatRef::from_column_major_slice(x, n, n));
                 faer::linalg::matmul::matmul(out, mode, a, b, 1.0, Par::Seq);
@@ -50,16 +64,19 @@ const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
 const BIAS: i32 = f64::MAX_EXP - 1;
 
 /// 2ᵏ, for |k| ≤ 1022.
+#[inline]
 pub(crate) fn power_of_two(k: i32) -> f64 {
     f64::from_bits(((k + BIAS) as u64) << FRACTION_BITS)
 }
 
 /// The least e ≥ −1022 with |x| < 2ᵉ, for finite x.
+#[inline]
 pub(crate) fn exponent(x: f64) -> i32 {
     (x.abs().to_bits() >> FRACTION_BITS) as i32 - BIAS + 1
 }
 
 /// Multiplies each number by 2ᵏ, which is exact unless it leaves the normal range. 2ᵏ itself may.
+#[inline(always)]
 pub(crate) fn scale_by_power_of_two<T: Real>(xs: &mut [T], mut k: i32) {
     while k != 0 {
         let step = k.clamp(-T::RANGE, T::RANGE);

@@ -2,26 +2,30 @@
 
 use faer::Accum;
 use nalgebra::allocator::Allocator;
-use nalgebra::{DefaultAllocator, Dim, Matrix, OMatrix, Storage};
+use nalgebra::{DMatrix, DefaultAllocator, Dim, Matrix, OMatrix, Storage};
 
+use crate::kernel::{Product, vectorised};
 use crate::real::{euclidean_norm, scale_by_power_of_two};
 use crate::{Error, Real};
-
-/// Up to this size nalgebra multiplies in place, by loops that unroll. Above it faer's kernels do.
-const LARGEST_INLINE_PRODUCT: usize = 5;
 
 /// An associative algebra over the reals: enough to evaluate a polynomial.
 pub(crate) trait Algebra: Clone {
     /// Sets `self` to a·b, or adds a·b to it.
     fn multiply(&mut self, mode: Accum, a: &Self, b: &Self);
 
+    /// Sets `self` to `kept`·`self` + Σ factorᵢ·termᵢ in one pass, adding the first term last.
+    fn combine<const K: usize>(&mut self, kept: f64, factors: [f64; K], terms: [&Self; K]);
+
     /// Adds `factor` times `other`.
-    fn add_scaled(&mut self, factor: f64, other: &Self);
+    fn add_scaled(&mut self, factor: f64, other: &Self) {
+        self.combine(1.0, [factor], [other]);
+    }
 
     /// The zero of this size.
     fn zero_like(&self) -> Self;
 
     /// `self` · `other`.
+    #[inline(always)]
     fn times(&self, other: &Self) -> Self {
         let mut product = self.zero_like();
         product.multiply(Accum::Replace, self, other);
@@ -56,6 +60,12 @@ pub(crate) trait Square: Algebra {
         self
     }
 
+    fn plus_identity(mut self, factor: f64) -> Self {
+        let factor: Self::Entry = nalgebra::convert(factor);
+        self.diagonal_mut().for_each(|x| *x += factor);
+        self
+    }
+
     fn plus_product(mut self, a: &Self, b: &Self) -> Self {
         self.multiply(Accum::Add, a, b);
         self
@@ -71,18 +81,48 @@ pub(crate) trait Square: Algebra {
         self.map_entries(|x| x / divisor)
     }
 
+    #[inline(always)]
+    fn scale_by_power_of_two(&mut self, k: i32) {
+        if k != 0 {
+            vectorised(
+                self.size(),
+                #[inline(always)]
+                || scale_by_power_of_two(self.entries_mut(), k),
+            );
+        }
+    }
+
+    #[inline(always)]
     fn times_power_of_two(mut self, k: i32) -> Self {
-        scale_by_power_of_two(self.entries_mut(), k);
+        self.scale_by_power_of_two(k);
         self
     }
 
-    /// ‖·‖₁, the largest sum of magnitudes down a column. It may be infinite.
+    /// ‖·‖₁, the largest sum of magnitudes down a column, of a finite matrix. It may be infinite.
+    #[inline(always)]
     fn one_norm(&self) -> f64 {
-        let sum = |column: &[Self::Entry]| column.iter().map(|&x| f64::abs(x.into())).sum();
-        self.entries()
-            .chunks(self.size().max(1))
-            .map(sum)
-            .fold(0.0, f64::max)
+        let n = self.size();
+        vectorised(
+            n,
+            #[inline(always)]
+            || {
+                let mut norm = 0.0;
+                for j in 0..n {
+                    let sum = sum_of_magnitudes(&self.entries()[j * n..][..n]);
+                    norm = if sum > norm { sum } else { norm };
+                }
+                norm
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn is_finite(&self) -> bool {
+        vectorised(
+            self.size(),
+            #[inline(always)]
+            || all_finite(self.entries(), ()).is_ok(),
+        )
     }
 
     fn frobenius_norm(&self) -> f64 {
@@ -90,8 +130,32 @@ pub(crate) trait Square: Algebra {
     }
 
     /// This result, unless it has overflowed. Inputs are finite, so a NaN is an overflow too.
+    #[inline(always)]
     fn in_range(self) -> Result<Self, Error> {
-        all_finite(self.entries(), Error::Overflow).map(|()| self)
+        if self.is_finite() {
+            Ok(self)
+        } else {
+            Err(Error::Overflow)
+        }
+    }
+}
+
+/// Σ |x|, in as many partial sums as a vector has lanes.
+#[inline(always)]
+fn sum_of_magnitudes<T: Real>(xs: &[T]) -> f64 {
+    let magnitude = |x: &T| f64::abs((*x).into());
+    let (chunks, rest) = xs.as_chunks::<8>();
+    let mut sums = [-0.0; 8];
+    for chunk in chunks {
+        for (sum, x) in sums.iter_mut().zip(chunk) {
+            *sum += magnitude(x);
+        }
+    }
+    let rest: f64 = rest.iter().map(magnitude).sum();
+    if chunks.is_empty() {
+        rest
+    } else {
+        sums.iter().sum::<f64>() + rest
     }
 }
 
@@ -99,27 +163,40 @@ impl<T: Real, D: Dim> Algebra for OMatrix<T, D, D>
 where
     DefaultAllocator: Allocator<D, D>,
 {
+    #[inline(always)]
     fn multiply(&mut self, mode: Accum, a: &Self, b: &Self) {
-        let n = self.nrows();
-        if n > LARGEST_INLINE_PRODUCT {
-            T::gemm(n, self.as_mut_slice(), mode, a.as_slice(), b.as_slice());
-        } else {
-            let kept = if mode == Accum::Add {
-                T::one()
-            } else {
-                T::zero()
-            };
-            self.gemm(T::one(), a, b, kept);
+        let (n, out, a, b) = (
+            self.nrows(),
+            self.as_mut_slice(),
+            a.as_slice(),
+            b.as_slice(),
+        );
+        match n {
+            2 => Product { n, out, mode, a, b }.unrolled::<2>(),
+            3 => Product { n, out, mode, a, b }.unrolled::<3>(),
+            _ => T::gemm(n, out, mode, a, b),
         }
     }
 
-    fn add_scaled(&mut self, factor: f64, other: &Self) {
-        let factor = T::nearest(factor);
-        for (sum, &x) in self.as_mut_slice().iter_mut().zip(other.as_slice()) {
-            *sum += factor * x;
-        }
+    #[inline(always)]
+    fn combine<const K: usize>(&mut self, kept: f64, factors: [f64; K], terms: [&Self; K]) {
+        let (n, out) = (self.nrows(), self.as_mut_slice());
+        let (kept, factors) = (T::nearest(kept), factors.map(T::nearest));
+        let terms = terms.map(Self::as_slice);
+        vectorised(
+            n,
+            #[inline(always)]
+            move || {
+                let terms = terms.map(|term| &term[..out.len()]);
+                for i in 0..out.len() {
+                    let add = |sum, k: usize| sum + factors[k] * terms[k][i];
+                    out[i] = (0..K).rev().fold(kept * out[i], add);
+                }
+            },
+        );
     }
 
+    #[inline(always)]
     fn zero_like(&self) -> Self {
         let (rows, columns) = self.shape_generic();
         Self::zeros_generic(rows, columns)
@@ -146,6 +223,7 @@ where
 }
 
 /// An owned copy of an argument, which must be n×n and finite.
+#[inline(always)]
 pub(crate) fn argument<T: Real, D: Dim>(
     a: &Matrix<T, D, D, impl Storage<T, D, D>>,
     n: usize,
@@ -155,9 +233,35 @@ where
 {
     same_shape((n, n), a.shape())?;
     let owned = a.clone_owned();
-    all_finite(owned.as_slice(), Error::NotFinite).map(|()| owned)
+    if owned.is_finite() {
+        Ok(owned)
+    } else {
+        Err(Error::NotFinite)
+    }
 }
 
+/// An [`argument`] in `f64`, for the functions that decompose it.
+pub(crate) fn widened<T: Real, D: Dim>(
+    a: &Matrix<T, D, D, impl Storage<T, D, D>>,
+    n: usize,
+) -> Result<DMatrix<f64>, Error> {
+    same_shape((n, n), a.shape())?;
+    argument(&DMatrix::from_fn(n, n, |i, j| a[(i, j)].into()), n)
+}
+
+/// A result in the number type and the size of the argument `like`, unless it has overflowed.
+pub(crate) fn narrowed<T: Real, D: Dim>(
+    result: &DMatrix<f64>,
+    like: &Matrix<T, D, D, impl Storage<T, D, D>>,
+) -> Result<OMatrix<T, D, D>, Error>
+where
+    DefaultAllocator: Allocator<D, D>,
+{
+    let (rows, columns) = like.shape_generic();
+    OMatrix::from_fn_generic(rows, columns, |i, j| T::nearest(result[(i, j)])).in_range()
+}
+
+#[inline]
 pub(crate) fn same_shape(expected: (usize, usize), found: (usize, usize)) -> Result<(), Error> {
     if found == expected {
         Ok(())
@@ -166,7 +270,8 @@ pub(crate) fn same_shape(expected: (usize, usize), found: (usize, usize)) -> Res
     }
 }
 
-pub(crate) fn all_finite<T: Real>(xs: &[T], otherwise: Error) -> Result<(), Error> {
+#[inline(always)]
+pub(crate) fn all_finite<T: Real, E>(xs: &[T], otherwise: E) -> Result<(), E> {
     // `&` in place of `&&` lets the loop be vectorised.
     let finite = xs.iter().fold(true, |finite, x| finite & x.is_finite());
     if finite { Ok(()) } else { Err(otherwise) }

@@ -3,10 +3,10 @@
 use faer::Accum;
 
 use crate::Real;
-use crate::real::{exponent, power_of_two};
-use crate::square::Algebra;
+use crate::real::{Format, exponent, power_of_two};
+use crate::square::{Algebra, Square};
 
-/// 1/k!. A norm of 1 needs degree 18 in `f64`, and a derivative one more. Each k! here is exact.
+/// 1/k!. A norm of 1 needs degree 18 in `f64`. Each k! here is exact.
 const COEFFICIENTS: [f64; 20] = {
     let (mut coefficients, mut factorial, mut k) = ([1.0; 20], 1.0, 1);
     while k < coefficients.len() {
@@ -17,7 +17,11 @@ const COEFFICIENTS: [f64; 20] = {
     coefficients
 };
 
+/// The most halvings that are taken back where the powers of A prove small. It keeps ‖A‖₁ below 4.
+const MOST_SPARED: i32 = 3;
+
 /// The least s ≥ 0 with `norm` / 2ˢ < 1, where `norm` is the sum of `terms` finite numbers.
+#[inline]
 pub(crate) fn halvings(norm: f64, terms: usize) -> i32 {
     if norm.is_finite() {
         exponent(norm).max(0)
@@ -26,37 +30,224 @@ pub(crate) fn halvings(norm: f64, terms: usize) -> i32 {
     }
 }
 
-/// The least degree m ≥ 1 at which the first term left out, normᵐ⁺¹/(m + 1)!, is at most half a
-/// unit roundoff of the first term. The norm is at most 1.
+/// Half a unit roundoff: the share of its first term that a series may leave out.
+fn tolerance<T: Real>() -> f64 {
+    power_of_two(-T::PRECISION - 1)
+}
+
+/// The least degree m ≥ 1 at which the first term left out, normᵐ⁺¹/(m + 1)!, is negligible beside
+/// the first term. The norm is at most 1.
 pub(crate) fn degree<T: Real>(norm: f64) -> usize {
-    let tolerance = power_of_two(-T::PRECISION - 1);
     let (mut m, mut power) = (1, norm);
-    while power * COEFFICIENTS[m + 1] > tolerance {
+    while power * COEFFICIENTS[m + 1] > tolerance::<T>() {
         (m, power) = (m + 1, power * norm);
     }
     m
 }
 
-/// A + A²/2! + … + Aᵐ/m!, in about 2√m − 2 products (Paterson and Stockmeyer).
+/// A matrix, alone or with a derivative, that a series can be summed at.
+pub(crate) trait Point: Algebra {
+    type Matrix: Square;
+
+    fn matrix(&self) -> &Self::Matrix;
+
+    /// Turns the kth power of A into that of 2ᵗA. A derivative keeps its direction.
+    fn rescale(&mut self, k: i32, t: i32);
+
+    /// A bound on the term of degree 4Q + 1, over that of degree 1, from ‖A‖, …, ‖A^Q‖.
+    fn truncation<const Q: usize>(norms: [f64; Q]) -> f64;
+}
+
+impl<M: Square> Point for M {
+    type Matrix = M;
+
+    fn matrix(&self) -> &M {
+        self
+    }
+
+    #[inline(always)]
+    fn rescale(&mut self, k: i32, t: i32) {
+        self.scale_by_power_of_two(k * t);
+    }
+
+    fn truncation<const Q: usize>(norms: [f64; Q]) -> f64 {
+        norms[Q - 1].powi(4) * COEFFICIENTS[4 * Q + 1]
+    }
+}
+
+/// A + εE with ε² = 0. A polynomial p takes it to p(A) + ε·(the derivative of p at A along E).
+#[derive(Clone)]
+pub(crate) struct Tangent<M> {
+    pub value: M,
+    pub derivative: M,
+}
+
+impl<M: Algebra> Algebra for Tangent<M> {
+    #[inline(always)]
+    fn multiply(&mut self, mode: Accum, a: &Self, b: &Self) {
+        self.value.multiply(mode, &a.value, &b.value);
+        self.derivative.multiply(mode, &a.value, &b.derivative);
+        self.derivative
+            .multiply(Accum::Add, &a.derivative, &b.value);
+    }
+
+    #[inline(always)]
+    fn combine<const K: usize>(&mut self, kept: f64, factors: [f64; K], terms: [&Self; K]) {
+        self.value.combine(kept, factors, terms.map(|t| &t.value));
+        self.derivative
+            .combine(kept, factors, terms.map(|t| &t.derivative));
+    }
+
+    #[inline(always)]
+    fn zero_like(&self) -> Self {
+        Self {
+            value: self.value.zero_like(),
+            derivative: self.derivative.zero_like(),
+        }
+    }
+}
+
+impl<M: Square> Point for Tangent<M> {
+    type Matrix = M;
+
+    fn matrix(&self) -> &M {
+        &self.value
+    }
+
+    #[inline(always)]
+    fn rescale(&mut self, k: i32, t: i32) {
+        self.value.scale_by_power_of_two(k * t);
+        self.derivative.scale_by_power_of_two((k - 1) * t);
+    }
+
+    /// In each Aⁱ E Aʲ with i + j = 4Q, the direction splits at most one of four factors A^Q.
+    fn truncation<const Q: usize>(norms: [f64; Q]) -> f64 {
+        let splits = (1..Q).map(|r| norms[r - 1] * norms[Q - r - 1]);
+        splits.fold(norms[Q - 1], f64::max) * norms[Q - 1].powi(3) * COEFFICIENTS[4 * Q]
+    }
+}
+
+/// The Taylor polynomial of degree 4Q in Q + 1 products, in a form due to Sastre: with
+/// Y = A^Q Σ cᵢAⁱ, it is (Y + Σ dᵢAⁱ)(Y + Σ eᵢAⁱ) + gY + Σ fᵢAⁱ, for i from 1 to Q.
 ///
-/// With q = ⌊√m⌋, this is Horner's rule in A^q on blocks of q terms, each a sum of A, …, A^q.
-pub(crate) fn expm1_series<M: Algebra>(a: M, m: usize) -> M {
-    let (mut sum, mut spare) = (a.zero_like(), a.zero_like());
-    let q = m.isqrt();
-    let mut powers = Vec::with_capacity(q);
-    powers.push(a);
-    for k in 1..q {
-        powers.push(powers[0].times(&powers[k - 1]));
-    }
-    for (block, coefficients) in COEFFICIENTS[1..=m].chunks(q).rev().enumerate() {
-        if block > 0 {
-            spare.multiply(Accum::Replace, &powers[q - 1], &sum);
-            std::mem::swap(&mut sum, &mut spare);
+/// `scripts/taylor_schemes.py` solves for the coefficients. None is negative, so nothing cancels
+/// that would not in the series itself.
+struct Scheme<const Q: usize> {
+    c: [f64; Q],
+    d: [f64; Q],
+    e: [f64; Q],
+    f: [f64; Q],
+    g: f64,
+}
+
+const DEGREE_4: Scheme<1> = Scheme {
+    c: [0.2041241452319315],
+    d: [0.816496580927726],
+    e: [0.0],
+    f: [1.0],
+    g: 2.449489742783178,
+};
+const DEGREE_8: Scheme<2> = Scheme {
+    c: [0.019920476822239894, 0.004980119205559973],
+    d: [0.8765009801785554, 0.07665265321119147],
+    e: [0.0, 0.12255211501120747],
+    f: [1.0, 0.5],
+    g: 2.9743072048476265,
+};
+const DEGREE_12: Scheme<3> = Scheme {
+    c: [
+        0.0021931723165325634,
+        0.0002741465395665704,
+        4.569108992776174e-05,
+    ],
+    d: [
+        1.3093238729699403,
+        0.11894878523153073,
+        0.021826388294580373,
+    ],
+    e: [0.0, 0.11462406647918726, 0.012167782611674359],
+    f: [1.0, 0.5, 0.016586640008573295],
+    g: 5.5174437753376075,
+};
+const DEGREE_16: Scheme<4> = Scheme {
+    c: [
+        0.00021337327385069214,
+        1.9238573871783716e-05,
+        1.748961261071247e-06,
+        2.1862015763390587e-07,
+    ],
+    d: [
+        1.982734419071074,
+        0.27980880203890124,
+        0.0354104841586512,
+        0.00268398441194986,
+    ],
+    e: [
+        0.0,
+        0.049527599265858833,
+        0.006088868644047346,
+        0.0017583771911711076,
+    ],
+    f: [1.0, 0.5, 0.0684665909082891, 0.01573579901446865],
+    g: 6.511701392266553,
+};
+
+impl<const Q: usize> Scheme<Q> {
+    /// The polynomial at 2ᵗA, from A, …, A^Q.
+    #[inline(always)]
+    fn sum<P: Point>(&self, mut powers: [P; Q], t: i32) -> P {
+        if t > 0 {
+            for (k, power) in (1..).zip(&mut powers) {
+                power.rescale(k, t);
+            }
         }
-        // The smallest terms go in first.
-        for (&coefficient, power) in coefficients.iter().zip(&powers).rev() {
-            sum.add_scaled(coefficient, power);
-        }
+        let powers = powers.each_ref();
+        let mut left = powers[0].zero_like();
+        left.combine(0.0, self.c, powers);
+        let mut y = powers[Q - 1].times(&left);
+        drop(left);
+        let (mut left, mut right) = (y.clone(), y.clone());
+        left.combine(1.0, self.d, powers);
+        right.combine(1.0, self.e, powers);
+        y.combine(self.g, self.f, powers);
+        y.multiply(Accum::Add, &left, &right);
+        y
     }
-    sum
+}
+
+/// exp(A/2ˢ) − I and s. A derivative is that at A/2ˢ along E itself, which is never scaled.
+///
+/// The degree and s follow the norms of the powers, which may be far below the powers of the norm.
+#[inline(always)]
+pub(crate) fn scaled_expm1<P: Point>(mut a: P) -> (P, i32) {
+    let norm = a.matrix().one_norm();
+    // Degree 16 suffices at a norm of ½.
+    let s = halvings(2.0 * norm, 2 * a.matrix().size());
+    a.rescale(1, -s);
+    let n1 = (norm * power_of_two(-s.min(f64::RANGE))).min(0.5);
+
+    let tolerance = tolerance::<<P::Matrix as Square>::Entry>();
+    let spared = |truncation: f64, degree: i32, least: i32| {
+        let suffices = |t: &i32| truncation * power_of_two(degree * t) <= tolerance;
+        (least..=s.min(MOST_SPARED)).rev().find(suffices)
+    };
+    // A further power costs what a squaring does, and is more accurate.
+    let least = s.min(1);
+    if let Some(t) = spared(P::truncation([n1]), 4, least) {
+        return (DEGREE_4.sum([a], t), s - t);
+    }
+    let a2 = a.times(&a);
+    let n2 = a2.matrix().one_norm();
+    if let Some(t) = spared(P::truncation([n1, n2]), 8, least) {
+        return (DEGREE_8.sum([a, a2], t), s - t);
+    }
+    let a3 = a.times(&a2);
+    let n3 = a3.matrix().one_norm();
+    if let Some(t) = spared(P::truncation([n1, n2, n3]), 12, least) {
+        return (DEGREE_12.sum([a, a2, a3], t), s - t);
+    }
+    let a4 = a2.times(&a2);
+    let norms = [n1, n2, n3, a4.matrix().one_norm()];
+    let t = spared(P::truncation(norms), 16, least).unwrap_or(0);
+    (DEGREE_16.sum([a, a2, a3, a4], t), s - t)
 }

@@ -5,7 +5,7 @@
 //! max(10·cond·u, 20u), for the unit roundoff u.
 
 use lievae_reference::nalgebra::{DMatrix, dmatrix};
-use lievae_reference::{Error, bch, bch_deviation, expm, expm_frechet, expm1, order_swap};
+use lievae_reference::{Error, bch, bch_deviation, expm, expm_frechet, expm1, logm, order_swap};
 use serde_json::Value;
 
 type Matrix = DMatrix<f64>;
@@ -31,13 +31,18 @@ fn norm(a: &Matrix) -> f64 {
 /// Runs the `count` cases of one operation, and prints the largest share of a tolerance used.
 fn check(op: &str, count: usize, run: impl Fn(&Matrix, &Value) -> Result<Matrix, Error>) {
     let share = |case: &Value| match (run(&matrix(&case["a"]), case), case["expect"] == "error") {
-        (Err(Error::Overflow), true) => 0.0,
+        (Err(Error::Overflow), true) if op != "logm" => 0.0,
+        (Err(Error::NoLogarithm), true) if op == "logm" => 0.0,
         (Ok(found), false) => {
             let expected = matrix(&case["expect"]);
             let scale = Some(norm(&expected))
                 .filter(|&norm| norm > 0.0)
                 .unwrap_or(1.0);
-            norm(&(found - expected)) / scale / case["tol"].as_f64().unwrap()
+            // One tolerance is 0.
+            match norm(&(found - expected)) / scale {
+                0.0 => 0.0,
+                error => error / case["tol"].as_f64().unwrap(),
+            }
         }
         (other, _) => panic!("{} gave {other:?}", case["id"]),
     };
@@ -96,11 +101,6 @@ fn order_swap_cases() {
 }
 
 #[test]
-fn only_the_19_logm_cases_are_skipped() {
-    let skipped = cases().filter(|case| case["op"] == "logm").count();
-    assert_eq!(
-        (skipped, cases().count() - skipped),
-        (19, 30 + 10 + 11 + 13 + 14 + 14)
-    );
-    println!("logm: {skipped} cases skipped, as the crate has no logarithm");
+fn logm_cases() {
+    check("logm", 19, |a, _| logm(a));
 }

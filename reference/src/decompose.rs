@@ -1,0 +1,69 @@
+//! faer's decompositions, on nalgebra's matrices.
+
+use faer::MatRef;
+use faer::linalg::solvers::DenseSolveCore;
+use nalgebra::DMatrix;
+
+use crate::Error;
+use crate::real::{exponent, largest, scale_by_power_of_two};
+use crate::square::Square;
+
+type Matrix = DMatrix<f64>;
+
+fn lend(a: &Matrix) -> MatRef<'_, f64> {
+    MatRef::from_column_major_slice(a.as_slice(), a.nrows(), a.ncols())
+}
+
+fn copy(a: MatRef<f64>) -> Matrix {
+    Matrix::from_fn(a.nrows(), a.ncols(), |i, j| a[(i, j)])
+}
+
+/// A⁻¹, by LU with partial pivoting.
+pub(crate) fn inverse(a: &Matrix) -> Result<Matrix, Error> {
+    let lu = lend(a).partial_piv_lu();
+    if (0..a.nrows()).any(|k| lu.U()[(k, k)] == 0.0) {
+        return Err(Error::Singular);
+    }
+    copy(lu.inverse().as_ref()).in_range()
+}
+
+/// The thin singular value decomposition A = U diag(σ) Vᵀ, with the largest σ first.
+pub(crate) struct Svd {
+    pub u: Matrix,
+    pub sigma: Vec<f64>,
+    pub v: Matrix,
+}
+
+impl Svd {
+    /// The decomposition of a finite matrix.
+    pub fn of(mut a: Matrix) -> Result<Self, Error> {
+        if a.is_empty() {
+            let [u, v] = [a.nrows(), a.ncols()].map(|rows| Matrix::zeros(rows, 0));
+            return Ok(Self {
+                u,
+                sigma: vec![],
+                v,
+            });
+        }
+        let shift = exponent(largest(a.as_slice()));
+        scale_by_power_of_two(a.as_mut_slice(), -shift);
+        let svd = lend(&a).thin_svd().map_err(|_| Error::NoConvergence)?;
+        let mut sigma: Vec<f64> = svd.S().column_vector().iter().copied().collect();
+        scale_by_power_of_two(&mut sigma, shift);
+        Ok(Self {
+            u: copy(svd.U()),
+            sigma,
+            v: copy(svd.V()),
+        })
+    }
+
+    /// The number of singular values above a floor.
+    pub fn rank(&self, floor: f64) -> usize {
+        self.sigma.iter().filter(|&&sigma| sigma > floor).count()
+    }
+
+    /// ‖A‖₂.
+    pub fn norm(&self) -> f64 {
+        largest(&self.sigma)
+    }
+}
