@@ -227,27 +227,27 @@ pub(crate) fn scaled_expm1<P: Point>(mut a: P) -> (P, i32) {
     let n1 = (norm * power_of_two(-s.min(f64::RANGE))).min(0.5);
 
     let tolerance = tolerance::<<P::Matrix as Square>::Entry>();
-    let spared = |truncation: f64, degree: i32, least: i32| {
-        let suffices = |t: &i32| truncation * power_of_two(degree * t) <= tolerance;
-        (least..=s.min(MOST_SPARED)).rev().find(suffices)
-    };
-    // A further power costs what a squaring does, and is more accurate.
-    let least = s.min(1);
-    if let Some(t) = spared(P::truncation([n1]), 4, least) {
+    let suffices =
+        |truncation: f64, degree: i32, t: i32| truncation * power_of_two(degree * t) <= tolerance;
+    // A further power costs what a squaring does, and spares at least one while any can be spared.
+    let t = s.min(MOST_SPARED);
+    if suffices(P::truncation([n1]), 4, t) {
         return (DEGREE_4.sum([a], t), s - t);
     }
     let a2 = a.times(&a);
     let n2 = a2.matrix().one_norm();
-    if let Some(t) = spared(P::truncation([n1, n2]), 8, least) {
+    if suffices(P::truncation([n1, n2]), 8, t) {
         return (DEGREE_8.sum([a, a2], t), s - t);
     }
     let a3 = a.times(&a2);
     let n3 = a3.matrix().one_norm();
-    if let Some(t) = spared(P::truncation([n1, n2, n3]), 12, least) {
+    if suffices(P::truncation([n1, n2, n3]), 12, t) {
         return (DEGREE_12.sum([a, a2, a3], t), s - t);
     }
     let a4 = a2.times(&a2);
-    let norms = [n1, n2, n3, a4.matrix().one_norm()];
-    let t = spared(P::truncation(norms), 16, least).unwrap_or(0);
+    let truncation = P::truncation([n1, n2, n3, a4.matrix().one_norm()]);
+    let t = (1..t + 1)
+        .rfind(|&t| suffices(truncation, 16, t))
+        .unwrap_or(0);
     (DEGREE_16.sum([a, a2, a3, a4], t), s - t)
 }

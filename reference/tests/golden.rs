@@ -2,7 +2,8 @@
 //!
 //! A line of `golden.jsonl` is `{id, op, kind, a, b?, order?, expect, tol}`. It passes when
 //! ‖found − expect‖_F ≤ tol·‖expect‖_F, or ≤ tol where `expect` is zero. The tolerance is
-//! max(10·cond·u, 20u), for the unit roundoff u.
+//! max(10·cond·u, 20u), for the unit roundoff u. `fresh.jsonl` has one more case of each kind, from
+//! `scripts/fresh_cases.py`.
 
 use lievae_reference::nalgebra::{DMatrix, dmatrix};
 use lievae_reference::{Error, bch, bch_deviation, expm, expm_frechet, expm1, logm, order_swap};
@@ -10,11 +11,10 @@ use serde_json::Value;
 
 type Matrix = DMatrix<f64>;
 
-fn cases() -> impl Iterator<Item = Value> {
-    include_str!("golden.jsonl")
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-}
+const SETS: [(&str, &str); 2] = [
+    ("golden", include_str!("golden.jsonl")),
+    ("fresh", include_str!("fresh.jsonl")),
+];
 
 fn matrix(value: &Value) -> Matrix {
     match value.as_array() {
@@ -28,8 +28,8 @@ fn norm(a: &Matrix) -> f64 {
     a.iter().copied().fold(0.0, f64::hypot)
 }
 
-/// Runs the `count` cases of one operation, and prints the largest share of a tolerance used.
-fn check(op: &str, count: usize, run: impl Fn(&Matrix, &Value) -> Result<Matrix, Error>) {
+/// Runs one operation's cases in each set, and prints the largest share of a tolerance used.
+fn check(op: &str, counts: [usize; 2], run: impl Fn(&Matrix, &Value) -> Result<Matrix, Error>) {
     let share = |case: &Value| match (run(&matrix(&case["a"]), case), case["expect"] == "error") {
         (Err(Error::Overflow), true) if op != "logm" => 0.0,
         (Err(Error::NoLogarithm), true) if op == "logm" => 0.0,
@@ -46,38 +46,42 @@ fn check(op: &str, count: usize, run: impl Fn(&Matrix, &Value) -> Result<Matrix,
         }
         (other, _) => panic!("{} gave {other:?}", case["id"]),
     };
-    let shares: Vec<_> = cases()
-        .filter(|case| case["op"] == op)
-        .map(|case| (share(&case), case))
-        .collect();
-    assert_eq!(shares.len(), count);
-    for (share, case) in &shares {
-        assert!(*share <= 1.0, "{} is off by {share} tolerances", case["id"]);
+    for ((set, lines), count) in SETS.into_iter().zip(counts) {
+        let shares: Vec<_> = lines
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .filter(|case| case["op"] == op)
+            .map(|case| (share(&case), case))
+            .collect();
+        assert_eq!(shares.len(), count);
+        for (share, case) in &shares {
+            assert!(*share <= 1.0, "{} is off by {share} tolerances", case["id"]);
+        }
+        let worst = shares.iter().map(|(share, _)| *share).fold(0.0, f64::max);
+        println!("{op}: {count} {set} cases pass, with at most {worst:.2} of the tolerance");
     }
-    let worst = shares.iter().map(|(share, _)| *share).fold(0.0, f64::max);
-    println!("{op}: {count} cases pass, with at most {worst:.2} of the tolerance");
 }
 
 #[test]
 fn expm_cases() {
-    check("expm", 30, |a, _| expm(a));
+    check("expm", [30, 28], |a, _| expm(a));
 }
 
 #[test]
 fn expm1_cases() {
-    check("expm1", 10, |a, _| expm1(a));
+    check("expm1", [10, 8], |a, _| expm1(a));
 }
 
 #[test]
 fn expm_frechet_cases() {
-    check("expm_frechet", 11, |a, case| {
+    check("expm_frechet", [11, 10], |a, case| {
         Ok(expm_frechet(a, &matrix(&case["b"]))?.1)
     });
 }
 
 #[test]
 fn bch_cases() {
-    check("bch", 13, |x, case| {
+    check("bch", [13, 6], |x, case| {
         bch(
             x,
             &matrix(&case["b"]),
@@ -88,19 +92,19 @@ fn bch_cases() {
 
 #[test]
 fn bch_deviation_cases() {
-    check("bch_deviation", 14, |x, case| {
+    check("bch_deviation", [14, 10], |x, case| {
         Ok(dmatrix![bch_deviation(x, &matrix(&case["b"]))?])
     });
 }
 
 #[test]
 fn order_swap_cases() {
-    check("order_swap", 14, |x, case| {
+    check("order_swap", [14, 10], |x, case| {
         order_swap(x, &matrix(&case["b"]))
     });
 }
 
 #[test]
 fn logm_cases() {
-    check("logm", 19, |a, _| logm(a));
+    check("logm", [19, 17], |a, _| logm(a));
 }
