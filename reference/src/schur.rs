@@ -6,6 +6,7 @@
 use nalgebra::{DMatrix, Matrix2};
 
 use crate::Error;
+use crate::kernel::vectorised;
 use crate::real::{euclidean_norm, largest};
 
 /// The sweeps allowed for one eigenvalue. Every tenth has an exceptional shift.
@@ -27,7 +28,11 @@ impl Schur {
         };
         for j in 0..n.saturating_sub(2) {
             let mut v = schur.t.as_slice()[j * n..][j + 1..n].to_vec();
-            schur.reflect(&mut v, j + 1, Some(j), n);
+            vectorised(
+                n,
+                #[inline(always)]
+                || schur.reflect(&mut v, j + 1, Some(j), n),
+            );
         }
         let (mut end, mut sweeps) = (n, 0);
         while end > 1 {
@@ -39,7 +44,11 @@ impl Schur {
                 (end, sweeps) = (start, 0);
             } else if sweeps < MOST_SWEEPS {
                 sweeps += 1;
-                schur.sweep(start, end, sweeps % 10 == 0);
+                vectorised(
+                    n,
+                    #[inline(always)]
+                    || schur.sweep(start, end, sweeps % 10 == 0),
+                );
             } else {
                 return Err(Error::NoConvergence);
             }
@@ -62,6 +71,7 @@ impl Schur {
     }
 
     /// Chases one bulge through the unreduced block `start..end`, of at least three rows.
+    #[inline(always)]
     fn sweep(&mut self, start: usize, end: usize, exceptional: bool) {
         let mut corner: Matrix2<f64> = self.t.fixed_view::<2, 2>(end - 2, end - 2).into();
         if exceptional {
@@ -106,7 +116,7 @@ impl Schur {
         }
         for column in self.t.as_mut_slice()[k * n..].chunks_exact_mut(n) {
             let column = &mut column[k..][..v.len()];
-            let along = tau * column.iter().zip(&*v).map(|(x, v)| x * v).sum::<f64>();
+            let along = tau * dot(column, v);
             column
                 .iter_mut()
                 .zip(&*v)
@@ -152,6 +162,20 @@ impl Schur {
         (0..k + 2).for_each(|i| turn(&mut self.t, k * n + i, (k + 1) * n + i));
         (0..n).for_each(|i| turn(&mut self.q, k * n + i, (k + 1) * n + i));
     }
+}
+
+/// Σ xᵢyᵢ, in as many partial sums as a vector has lanes.
+#[inline(always)]
+fn dot(x: &[f64], y: &[f64]) -> f64 {
+    let ((xs, x_rest), (ys, y_rest)) = (x.as_chunks::<8>(), y.as_chunks::<8>());
+    let mut sums = [-0.0; 8];
+    for (x, y) in xs.iter().zip(ys) {
+        for lane in 0..8 {
+            sums[lane] += x[lane] * y[lane];
+        }
+    }
+    let rest = x_rest.iter().zip(y_rest).map(|(x, y)| x * y);
+    sums.into_iter().chain(rest).sum()
 }
 
 /// Multiplies the first `rows` rows of some columns of length n by I − τvvᵀ, where v₀ = 1.

@@ -17,8 +17,11 @@ const COEFFICIENTS: [f64; 20] = {
     coefficients
 };
 
-/// The most halvings that are taken back where the powers of A prove small. It keeps ‖A‖₁ below 4.
-const MOST_SPARED: i32 = 3;
+/// The 1-norm below which the powers of A decide how far to scale it.
+const TRIAL_NORM: f64 = 4.0;
+
+/// The halvings from [`TRIAL_NORM`] to ½, where degree 16 always suffices.
+const MOST_FURTHER: i32 = 3;
 
 /// The least s ≥ 0 with `norm` / 2ˢ < 1, where `norm` is the sum of `terms` finite numbers.
 #[inline]
@@ -193,15 +196,9 @@ const DEGREE_16: Scheme<4> = Scheme {
 };
 
 impl<const Q: usize> Scheme<Q> {
-    /// The polynomial at 2ᵗA, from A, …, A^Q.
+    /// The polynomial, from A, …, A^Q.
     #[inline(always)]
-    fn sum<P: Point>(&self, mut powers: [P; Q], t: i32) -> P {
-        if t > 0 {
-            for (k, power) in (1..).zip(&mut powers) {
-                power.rescale(k, t);
-            }
-        }
-        let powers = powers.each_ref();
+    fn sum<P: Point>(&self, powers: [&P; Q]) -> P {
         let mut left = powers[0].zero_like();
         left.combine(0.0, self.c, powers);
         let mut y = powers[Q - 1].times(&left);
@@ -221,33 +218,32 @@ impl<const Q: usize> Scheme<Q> {
 #[inline(always)]
 pub(crate) fn scaled_expm1<P: Point>(mut a: P) -> (P, i32) {
     let norm = a.matrix().one_norm();
-    // Degree 16 suffices at a norm of ½.
-    let s = halvings(2.0 * norm, 2 * a.matrix().size());
+    let s = halvings(norm / TRIAL_NORM, a.matrix().size());
     a.rescale(1, -s);
-    let n1 = (norm * power_of_two(-s.min(f64::RANGE))).min(0.5);
+    let n1 = (norm * power_of_two(-s.min(f64::RANGE))).min(TRIAL_NORM);
 
+    // A further power costs what a squaring does, and spares at least one.
     let tolerance = tolerance::<<P::Matrix as Square>::Entry>();
-    let suffices =
-        |truncation: f64, degree: i32, t: i32| truncation * power_of_two(degree * t) <= tolerance;
-    // A further power costs what a squaring does, and spares at least one while any can be spared.
-    let t = s.min(MOST_SPARED);
-    if suffices(P::truncation([n1]), 4, t) {
-        return (DEGREE_4.sum([a], t), s - t);
+    if P::truncation([n1]) <= tolerance {
+        return (DEGREE_4.sum([&a]), s);
     }
     let a2 = a.times(&a);
     let n2 = a2.matrix().one_norm();
-    if suffices(P::truncation([n1, n2]), 8, t) {
-        return (DEGREE_8.sum([a, a2], t), s - t);
+    if P::truncation([n1, n2]) <= tolerance {
+        return (DEGREE_8.sum([&a, &a2]), s);
     }
     let a3 = a.times(&a2);
     let n3 = a3.matrix().one_norm();
-    if suffices(P::truncation([n1, n2, n3]), 12, t) {
-        return (DEGREE_12.sum([a, a2, a3], t), s - t);
+    if P::truncation([n1, n2, n3]) <= tolerance {
+        return (DEGREE_12.sum([&a, &a2, &a3]), s);
     }
     let a4 = a2.times(&a2);
     let truncation = P::truncation([n1, n2, n3, a4.matrix().one_norm()]);
-    let t = (1..t + 1)
-        .rfind(|&t| suffices(truncation, 16, t))
-        .unwrap_or(0);
-    (DEGREE_16.sum([a, a2, a3, a4], t), s - t)
+    let suffices = |t: &i32| truncation * power_of_two(-16 * t) <= tolerance;
+    let further = (0..MOST_FURTHER).find(suffices).unwrap_or(MOST_FURTHER);
+    let mut powers = [a, a2, a3, a4];
+    for (k, power) in (1..).zip(&mut powers) {
+        power.rescale(k, -further);
+    }
+    (DEGREE_16.sum(powers.each_ref()), s + further)
 }

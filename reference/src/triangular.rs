@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use nalgebra::{Complex, ComplexField, DMatrix, Matrix4, Vector4};
+use nalgebra::{Complex, ComplexField, DMatrix, Matrix2};
 
 use crate::Error;
+use crate::kernel::vectorised;
 
 type Matrix = DMatrix<f64>;
 
@@ -72,11 +73,15 @@ pub(crate) fn square_root(
         };
         block.set(&mut u, *z);
     }
-    let n = u.nrows();
-    for (j, block) in blocks.iter().enumerate() {
+    let (n, diagonal) = (u.nrows(), Diagonal::all(&u, blocks));
+    for (j, block) in diagonal.iter().enumerate() {
         let span = block.rows.start * n..block.rows.end * n;
         let mut columns = u.as_slice()[span.clone()].to_vec();
-        back_substitute(&u, &blocks[..j], block, &mut columns)?;
+        vectorised(
+            n,
+            #[inline(always)]
+            || back_substitute(&u, &diagonal[..j], block, &mut columns),
+        )?;
         u.as_mut_slice()[span].copy_from_slice(&columns);
     }
     Ok(u)
@@ -84,54 +89,121 @@ pub(crate) fn square_root(
 
 /// The X with UX + XU = C, for a function U of T (Bartels and Stewart).
 pub(crate) fn sylvester(u: &Matrix, blocks: &[Block], mut c: Matrix) -> Result<Matrix, Error> {
-    let n = u.nrows();
-    for block in blocks {
+    let (n, diagonal) = (u.nrows(), Diagonal::all(u, blocks));
+    for block in &diagonal {
         let (solved, columns) = c.as_mut_slice().split_at_mut(block.rows.start * n);
-        for (column, j) in columns.chunks_exact_mut(n).zip(block.rows.clone()) {
-            for (k, known) in solved.chunks_exact(n).enumerate() {
-                subtract(column, u[(k, j)], known);
-            }
-        }
-        back_substitute(u, blocks, block, columns)?;
+        vectorised(
+            n,
+            #[inline(always)]
+            || {
+                for (column, j) in columns.chunks_exact_mut(n).zip(block.rows.clone()) {
+                    let factors = &u.as_slice()[j * n..][..block.rows.start];
+                    let (fours, rest) = factors.as_chunks::<4>();
+                    for (four, known) in fours.iter().zip(solved.chunks_exact(4 * n)) {
+                        subtract(column, *four, known, n);
+                    }
+                    for (k, &factor) in (4 * fours.len()..).zip(rest) {
+                        subtract(column, [factor], &solved[k * n..], n);
+                    }
+                }
+                back_substitute(u, &diagonal, block, columns)
+            },
+        )?;
     }
     Ok(c)
 }
 
+/// A diagonal block of a function of T, as re·I + N with N² = −im²·I. For one row, N is 0.
+struct Diagonal {
+    rows: Range<usize>,
+    re: f64,
+    im: f64,
+    n: Matrix2<f64>,
+}
+
+impl Diagonal {
+    fn all(u: &Matrix, blocks: &[Block]) -> Vec<Self> {
+        let of = |block: &Block| {
+            let (rows, k) = (block.rows.clone(), block.rows.start);
+            let [b, c] = if rows.len() == 2 {
+                [u[(k, k + 1)], u[(k + 1, k)]]
+            } else {
+                [0.0; 2]
+            };
+            let (im, n) = (
+                b.abs().sqrt() * c.abs().sqrt(),
+                Matrix2::new(0.0, b, c, 0.0),
+            );
+            Self {
+                rows,
+                re: u[(k, k)],
+                im,
+                n,
+            }
+        };
+        blocks.iter().map(of).collect()
+    }
+
+    /// The X with AX + XB = C, where A is this block and B is `right`.
+    ///
+    /// With P = A + re_B·I, it obeys (P² + im_B²) X = PC − C N_B, and that matrix is p + q·N_A.
+    #[inline(always)]
+    fn solve(&self, right: &Self, c: Matrix2<f64>) -> Result<Matrix2<f64>, Error> {
+        let sum = self.re + right.re;
+        let scale = sum.abs().max(self.im).max(right.im);
+        let [sum, alpha, beta] = [sum / scale, self.im / scale, right.im / scale];
+        let (p, q) = (sum * sum + (beta - alpha) * (beta + alpha), 2.0 * sum);
+        let size = p.abs().max((q * alpha).abs());
+        if scale == 0.0 || size == 0.0 {
+            return Err(Error::Singular);
+        }
+        let (p, q, n) = (p / size, q / size, self.n / scale);
+        let w = c * sum + n * c - c * (right.n / scale);
+        Ok((w * p - n * w * q) / ((p * p + (q * alpha).powi(2)) * size) / scale)
+    }
+}
+
 /// Solves UX + XU_jj = C in place, for the rows of the `leading` blocks and the columns of block j.
-fn back_substitute(u: &Matrix, leading: &[Block], j: &Block, c: &mut [f64]) -> Result<(), Error> {
-    let (n, left, width) = (u.nrows(), j.rows.start, j.rows.len());
+#[inline(always)]
+fn back_substitute(
+    u: &Matrix,
+    leading: &[Diagonal],
+    j: &Diagonal,
+    c: &mut [f64],
+) -> Result<(), Error> {
+    let (n, width) = (u.nrows(), j.rows.len());
     for i in leading.iter().rev() {
         let (top, height) = (i.rows.start, i.rows.len());
-        if height * width == 1 {
-            c[top] /= Some(u[(top, top)] + u[(left, left)])
-                .filter(|&sum| sum != 0.0)
-                .ok_or(Error::Singular)?;
-        } else {
-            // The equations of the block's entries, with the identity for those that it lacks.
-            let (mut system, mut x) = (Matrix4::identity(), Vector4::zeros());
-            let entries = || (0..width).flat_map(|q| (0..height).map(move |p| (p, q)));
-            for (p, q) in entries() {
-                let row = p + 2 * q;
-                x[row] = c[q * n + top + p];
-                system[(row, row)] = 0.0;
-                (0..height).for_each(|r| system[(row, r + 2 * q)] += u[(top + p, top + r)]);
-                (0..width).for_each(|r| system[(row, p + 2 * r)] += u[(left + r, left + q)]);
+        let entry = |p, q| {
+            if p < height && q < width {
+                c[q * n + top + p]
+            } else {
+                0.0
             }
-            let x = system.lu().solve(&x).ok_or(Error::Singular)?;
-            entries().for_each(|(p, q)| c[q * n + top + p] = x[p + 2 * q]);
-        }
-        for column in c.chunks_exact_mut(n).take(width) {
-            for k in i.rows.clone() {
-                let factor = column[k];
-                subtract(&mut column[..top], factor, &u.as_slice()[k * n..]);
+        };
+        let x = i.solve(
+            j,
+            Matrix2::new(entry(0, 0), entry(0, 1), entry(1, 0), entry(1, 1)),
+        )?;
+        for (q, column) in c.chunks_exact_mut(n).take(width).enumerate() {
+            let (above, terms) = (&mut column[..top], &u.as_slice()[top * n..]);
+            if height == 2 {
+                subtract(above, [x[(0, q)], x[(1, q)]], terms, n);
+                column[top + 1] = x[(1, q)];
+            } else {
+                subtract(above, [x[(0, q)]], terms, n);
             }
+            column[top] = x[(0, q)];
         }
     }
     Ok(())
 }
 
-fn subtract(from: &mut [f64], factor: f64, terms: &[f64]) {
-    from.iter_mut()
-        .zip(terms)
-        .for_each(|(x, term)| *x -= factor * term);
+/// Takes from a vector the multiples of the tops of K columns of length n.
+#[inline(always)]
+fn subtract<const K: usize>(from: &mut [f64], factors: [f64; K], columns: &[f64], n: usize) {
+    let tops: [&[f64]; K] = std::array::from_fn(|k| &columns[k * n..][..from.len()]);
+    for i in 0..from.len() {
+        from[i] -= (0..K).map(|k| factors[k] * tops[k][i]).sum::<f64>();
+    }
 }

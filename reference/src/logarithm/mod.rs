@@ -9,7 +9,7 @@ use nalgebra::allocator::Allocator;
 use nalgebra::{DMatrix, DefaultAllocator, Dim, Matrix, OMatrix, Storage};
 
 use self::balance::Balance;
-use self::series::{InverseSquaring, RADIUS};
+use self::series::{InverseSquaring, RADIUS, TERMS};
 use crate::bracket::precise_difference;
 use crate::real::{exponent, largest};
 use crate::schur::Schur;
@@ -151,9 +151,9 @@ impl Logarithm {
         let size = exponent(largest(e.as_slice()));
         let e = self.balance.apply(&e.times_power_of_two(-size));
         let l = match &self.basis {
-            None => self.log_t.derivative(e)?,
+            None => self.log_t.derivative(e, TERMS)?,
             Some([q, inverse]) => q
-                .times(&self.log_t.derivative(inverse.times(&e).times(q))?)
+                .times(&self.log_t.derivative(inverse.times(&e).times(q), TERMS)?)
                 .times(inverse),
         };
         Ok(self.balance.undo(&l).times_power_of_two(size - self.shift))
@@ -185,7 +185,8 @@ fn corrected(log_t: &InverseSquaring, r: DMatrix<f64>) -> Result<DMatrix<f64>, E
     if r.iter().all(|&x| x == 0.0) {
         return Ok(log);
     }
-    let correction = log_t.derivative(r)?;
+    // A correction of the last digits needs few of its own.
+    let correction = log_t.derivative(r, 1)?;
     if correction.trace().abs() < 0.5 && correction.frobenius_norm() < log.frobenius_norm() / 8.0 {
         Ok(log.plus(&correction))
     } else {

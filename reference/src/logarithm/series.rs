@@ -14,7 +14,7 @@ type Matrix = DMatrix<f64>;
 pub(super) const RADIUS: f64 = 0.25;
 
 /// The number of terms after the first in atanh Z = Z + Z³/3 + ….
-const TERMS: usize = 9;
+pub(super) const TERMS: usize = 9;
 
 /// Each root about halves F, which starts below 2¹⁰²⁴.
 const MOST_ROOTS: usize = 1100;
@@ -70,7 +70,7 @@ impl InverseSquaring {
 
     /// log T.
     pub fn value(&self) -> Matrix {
-        let series = series(self.f.clone(), &self.resolvent.times(&self.f));
+        let series = series(self.f.clone(), &self.resolvent.times(&self.f), TERMS);
         let mut log = series.times_power_of_two(self.roots.len() as i32);
         for block in &self.blocks {
             block.set(&mut log, ln(block.eigenvalue));
@@ -78,8 +78,8 @@ impl InverseSquaring {
         log
     }
 
-    /// The derivative of log at T along E.
-    pub fn derivative(&self, mut e: Matrix) -> Result<Matrix, Error> {
+    /// The derivative of log at T along E, to a relative 49^−(`terms` + 1) or so.
+    pub fn derivative(&self, mut e: Matrix, terms: usize) -> Result<Matrix, Error> {
         for root in &self.roots {
             e = sylvester(root, &self.blocks, e)?.times_power_of_two(1);
         }
@@ -94,6 +94,7 @@ impl InverseSquaring {
                 derivative: e,
             },
             &z,
+            terms,
         )
         .derivative
         .in_range()
@@ -102,10 +103,10 @@ impl InverseSquaring {
 
 /// log(I + F) = 2 atanh Z, for Z = (2I + F)⁻¹F. Its first term 2Z is taken as F − FZ, so that the
 /// rounding of Z touches only the second order.
-fn series<M: Algebra>(f: M, z: &M) -> M {
+fn series<M: Algebra>(f: M, z: &M, terms: usize) -> M {
     let square = z.times(z);
     let mut tail = z.zero_like();
-    for k in (1..=TERMS).rev() {
+    for k in (1..=terms).rev() {
         tail.add_scaled(2.0 / (2 * k + 1) as f64, z);
         tail = square.times(&tail);
     }
