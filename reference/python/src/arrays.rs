@@ -1,0 +1,217 @@
+//! From anything that NumPy takes for a real array to nalgebra's matrices, and back.
+
+use lievae_reference::nalgebra::{DMatrix, DVector};
+use lievae_reference::{Error, Real, batch};
+use numpy::prelude::*;
+use numpy::{Element, PyArray1, PyArrayDyn, PyReadonlyArrayDyn, PyUntypedArray};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+
+use crate::errors::{ShapeError, raise};
+
+pub type Object<'py> = Bound<'py, PyAny>;
+
+/// Whether a function commutes with transposition. If so, NumPy's rows may stand as columns.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Transposes {
+    Commute,
+    Matter,
+}
+
+/// The shape of the result for one n×n matrix.
+#[derive(Clone, Copy)]
+pub enum Gives {
+    Number,
+    Matrix,
+    Operator,
+}
+
+/// Whether this is a `float32` array, in either byte order.
+pub fn is_single(object: &Object) -> bool {
+    let dtype = object.cast::<PyUntypedArray>().map(|array| array.dtype());
+    dtype.is_ok_and(|dtype| dtype.kind() == b'f' && dtype.itemsize() == size_of::<f32>())
+}
+
+/// An aligned, C-contiguous array of `T`: the object itself if it is one, and else a copy.
+fn array<'py, T: Element>(object: &Object<'py>) -> PyResult<PyReadonlyArrayDyn<'py, T>> {
+    if let Ok(array) = object.cast::<PyArrayDyn<T>>()
+        && array.is_c_contiguous()
+        && array.data().is_aligned()
+    {
+        return Ok(array.try_readonly()?);
+    }
+    let numpy = object.py().import("numpy")?;
+    let array = numpy.call_method1("asarray", (object,))?;
+    let dtype = array.cast::<PyUntypedArray>()?.dtype();
+    if !b"biuf".contains(&dtype.kind()) {
+        return Err(PyTypeError::new_err(format!(
+            "expected real numbers, found {dtype}"
+        )));
+    }
+    let copy = array.call_method1("astype", (T::get_dtype(object.py()), "C"))?;
+    Ok(copy.cast_into::<PyArrayDyn<T>>()?.try_readonly()?)
+}
+
+fn wrong_shape(expected: &str, found: &[usize]) -> PyErr {
+    ShapeError::new_err(format!("expected {expected}, found the shape {found:?}"))
+}
+
+/// The entries of an array of any shape, in C order.
+pub fn flattened(object: &Object) -> PyResult<DVector<f64>> {
+    Ok(DVector::from_column_slice(array(object)?.as_slice()?))
+}
+
+pub fn vector(object: &Object) -> PyResult<Vec<f64>> {
+    let array = array(object)?;
+    match array.shape() {
+        [_] => Ok(array.as_slice()?.to_vec()),
+        shape => Err(wrong_shape("a vector", shape)),
+    }
+}
+
+pub fn matrix(object: &Object) -> PyResult<DMatrix<f64>> {
+    let array = array(object)?;
+    match array.shape() {
+        &[rows, columns] => Ok(DMatrix::from_row_slice(rows, columns, array.as_slice()?)),
+        shape => Err(wrong_shape("a matrix", shape)),
+    }
+}
+
+pub fn matrices(object: &Object) -> PyResult<Vec<DMatrix<f64>>> {
+    let array = array(object)?;
+    let &[count, rows, columns] = array.shape() else {
+        return Err(wrong_shape("a stack of matrices", array.shape()));
+    };
+    let (entries, size) = (array.as_slice()?, rows * columns);
+    let item = |k| DMatrix::from_row_slice(rows, columns, &entries[k * size..][..size]);
+    Ok((0..count).map(item).collect())
+}
+
+fn shaped<'py, T: Element>(
+    py: Python<'py>,
+    entries: Vec<T>,
+    shape: &[usize],
+) -> PyResult<Object<'py>> {
+    let array = PyArray1::from_vec(py, entries);
+    match shape {
+        [] => array.as_any().get_item(0),
+        _ => Ok(array.reshape(shape)?.into_any()),
+    }
+}
+
+pub fn from_vector<'py>(py: Python<'py>, vector: &DVector<f64>) -> Object<'py> {
+    PyArray1::from_slice(py, vector.as_slice()).into_any()
+}
+
+pub fn from_matrix<'py>(py: Python<'py>, matrix: &DMatrix<f64>) -> PyResult<Object<'py>> {
+    shaped(
+        py,
+        matrix.transpose().data.into(),
+        &[matrix.nrows(), matrix.ncols()],
+    )
+}
+
+/// A stack of n×n matrices, which may be empty.
+pub fn from_matrices<'py>(
+    py: Python<'py>,
+    matrices: &[DMatrix<f64>],
+    n: usize,
+) -> PyResult<Object<'py>> {
+    let entries = matrices
+        .iter()
+        .flat_map(|matrix| Vec::from(matrix.transpose().data));
+    shaped(py, entries.collect(), &[matrices.len(), n, n])
+}
+
+/// Runs `work` without the GIL, and returns its matrix as an array.
+pub fn detached<'py>(
+    py: Python<'py>,
+    work: impl Send + FnOnce() -> Result<DMatrix<f64>, Error>,
+) -> PyResult<Object<'py>> {
+    from_matrix(py, &py.detach(work).map_err(raise)?)
+}
+
+/// Stacks of n×n matrices, broadcast to one shape.
+fn stacks<'py, T: Element>(objects: &[&Object<'py>]) -> PyResult<Vec<PyReadonlyArrayDyn<'py, T>>> {
+    let arrays = objects
+        .iter()
+        .map(|object| array(object))
+        .collect::<PyResult<Vec<_>>>()?;
+    let first = arrays[0].shape();
+    let n = first.last().copied().unwrap_or_default();
+    if let Some(other) = arrays
+        .iter()
+        .find(|array| !array.shape().ends_with(&[n, n]))
+    {
+        return Err(wrong_shape("square matrices of one size", other.shape()));
+    }
+    let Some(other) = arrays.iter().find(|array| array.shape() != first) else {
+        return Ok(arrays);
+    };
+    let numpy = other.py().import("numpy")?;
+    let shape = numpy
+        .call_method1("broadcast_shapes", (first, other.shape()))
+        .map_err(|_| {
+            wrong_shape(
+                &format!("a batch that broadcasts with {first:?}"),
+                other.shape(),
+            )
+        })?;
+    let broadcast = |a: &PyReadonlyArrayDyn<'py, T>| {
+        array(&numpy.call_method1("broadcast_to", (a.as_any(), &shape))?)
+    };
+    arrays.iter().map(broadcast).collect()
+}
+
+/// Applies a function of `N` matrices with `M` results along the leading axes, without the GIL.
+pub fn map<'py, T: Real + Element, const N: usize, const M: usize>(
+    objects: [&Object<'py>; N],
+    transposes: Transposes,
+    gives: Gives,
+    function: impl Sync + Fn([DMatrix<T>; N]) -> Result<[DMatrix<T>; M], Error>,
+) -> PyResult<Object<'py>> {
+    let (py, arrays) = (objects[0].py(), stacks::<T>(&objects)?);
+    let mut shape = arrays[0].shape().to_vec();
+    let n = shape.split_off(shape.len() - 2)[0];
+    let inputs = arrays
+        .iter()
+        .map(|array| array.as_slice())
+        .collect::<Result<Vec<_>, _>>()?;
+    let turned = |matrix: DMatrix<T>| match transposes {
+        Transposes::Commute => matrix,
+        Transposes::Matter => matrix.transpose(),
+    };
+    let call = |k: usize| {
+        let item = |i: usize| DMatrix::from_vec(n, n, inputs[i][k * n * n..][..n * n].to_vec());
+        let results = function(std::array::from_fn(|i| turned(item(i))))?;
+        Ok(results.map(|matrix| Vec::from(turned(matrix).data)))
+    };
+    let outputs = py.detach(|| {
+        if shape.is_empty() {
+            return call(0);
+        }
+        let mut outputs = [(); M].map(|()| Vec::with_capacity(inputs[0].len()));
+        batch(0..shape.iter().product(), |k| {
+            outputs
+                .iter_mut()
+                .zip(call(k)?)
+                .for_each(|(all, item)| all.extend(item));
+            Ok(())
+        })?;
+        Ok(outputs)
+    });
+    match gives {
+        Gives::Number => {}
+        Gives::Matrix => shape.extend([n; 2]),
+        Gives::Operator => shape.extend([n * n; 2]),
+    }
+    let outputs = outputs
+        .map_err(raise)?
+        .into_iter()
+        .map(|entries| shaped(py, entries, &shape));
+    let mut outputs = outputs.collect::<PyResult<Vec<_>>>()?;
+    match M {
+        1 => Ok(outputs.remove(0)),
+        _ => Ok(pyo3::types::PyTuple::new(py, outputs)?.into_any()),
+    }
+}
