@@ -12,13 +12,13 @@ import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import mpmath as mp
 import numpy as np
 from numpy.typing import NDArray
 
-Mat = NDArray[np.float64]
+Mat: TypeAlias = NDArray[np.float64]
 DIGITS = 80
 ROUNDOFF = 2.0**-53
 
