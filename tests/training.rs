@@ -161,6 +161,7 @@ fn a_run_that_diverges_keeps_its_last_good_state() {
     // The first hinge overflows.
     let mut settings = settings();
     (settings.c_min, settings.c_max) = (1e30, 1e30);
+    settings.precision = Some(lievae::Precision::F32);
     let (folder, data) = (tempfile::tempdir().unwrap(), squares());
     let run = Run::create(folder.path(), &settings, &data).unwrap();
     let error = run.train(&data, Device::default()).unwrap_err();
