@@ -1,5 +1,5 @@
-//! Trains the commutator-aware VAE on look-alikes of 3DShapes, through both phases, in about two
-//! minutes on two cores, and writes a page of results.
+//! Trains the commutator-aware VAE on look-alikes of 3DShapes, through both phases, in a minute or
+//! two on two cores, and writes a page of results.
 
 use lievae::data::Shapes3d;
 use lievae::settings::OptimizerKind;
@@ -7,7 +7,7 @@ use lievae::{Device, Run, Settings};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     // The paper's run takes 243,750 steps of 256 images. This one has a smaller model, and settings
-    // that learn from a six-hundredth of those images.
+    // that learn from a 650th of those images.
     let mut settings = Settings::preset("3dshapes")?;
     (settings.n, settings.hidden, settings.init_scale) = (10, 128, 0.01);
     (settings.steps, settings.batch) = (Some(3000), 32);

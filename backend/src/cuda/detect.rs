@@ -73,6 +73,12 @@ fn find() -> Result<Gpu, Obstacle> {
     }
     match result::init() {
         Err(DriverError(CUresult::CUDA_ERROR_STUB_LIBRARY)) => return Err(no_driver()),
+        // With its module loaded, the driver sees no GPU only if a scheduler or the user hides them.
+        Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE))
+            if has_nvidia_card() && !Path::new("/proc/driver/nvidia").exists() =>
+        {
+            return Err(Obstacle::Unusable("this machine has an NVIDIA GPU, but its kernel module is not loaded; see what nvidia-smi says".into()));
+        }
         Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)) => {
             return Err(Obstacle::Absent("NVIDIA's driver sees no GPU; check CUDA_VISIBLE_DEVICES, or ask the scheduler for one".into()));
         }
@@ -112,11 +118,12 @@ fn find() -> Result<Gpu, Obstacle> {
     } else {
         "nvidia-cuda-nvrtc"
     };
-    let remedy =
-        format!("run `pip install {wheel}` and add the folder of its libnvrtc to LD_LIBRARY_PATH");
+    let remedy = format!(
+        "run `pip install {wheel}` and put the folder of its libnvrtc, with a link to it named libnvrtc.so, on LD_LIBRARY_PATH"
+    );
     let nvrtc = Nvrtc::load().ok_or_else(|| {
         Obstacle::Unusable(format!(
-            "the {name} needs NVIDIA's compiler library NVRTC, which was not found; {remedy}"
+            "the {name} needs NVIDIA's compiler library NVRTC, 12.0 or later, which was not found; {remedy}"
         ))
     })?;
     if nvrtc.major > version / 1000 || !nvrtc.supports(capability) {
