@@ -29,7 +29,7 @@ impl LuminalCuda {
     pub fn new() -> Result<Self, Error> {
         super::name()?;
         Ok(Self {
-            host: Cpu::new(Isa::best()),
+            host: Cpu::new(Isa::best(), crate::Precision::F32)?,
             programs: Vec::new(),
         })
     }

@@ -276,9 +276,8 @@ impl Single {
                     columns,
                 );
                 // SAFETY: no two tasks have the same rows and columns.
-                let multiply = |panel: &[f32]| {
-                    gemm.multiply(p.arithmetic, a, panel, unsafe { c.part(column) }, false)
-                };
+                let own = unsafe { c.part(column) };
+                let multiply = |panel: &[f32]| gemm.multiply(p.arithmetic, a, panel, own, false);
                 if self.steady {
                     return multiply(&b[column * p.k..]);
                 }
