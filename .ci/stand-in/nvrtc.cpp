@@ -28,7 +28,7 @@ std::string sabotaged(std::string text) {
 }
 
 std::string with_exports(const std::string& text) {
-    static const std::regex head(R"(^__global__ void (?:__launch_bounds__\(\d+\) )?(\w+))");
+    static const std::regex head(R"(^__global__ void (?:__launch_bounds__\([\d, ]+\) )?(\w+))");
     std::string exports;
     std::smatch match;
     for (size_t at = 0; (at = text.find("__global__", at)) != text.npos; at++)

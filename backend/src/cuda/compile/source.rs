@@ -25,9 +25,10 @@ impl Source {
         operands: usize,
         [blocks, threads]: [usize; 2],
     ) -> Self {
+        // Unless it is told that one block is enough, the assembler may spill to fit another.
         let elements = include_str!("../kernels/elements.cu");
         let head = format!(
-            "extern \"C\" __global__ void __launch_bounds__({threads}) {name}(Operands<{operands}> operands)"
+            "extern \"C\" __global__ void __launch_bounds__({threads}, 1) {name}(Operands<{operands}> operands)"
         );
         Self {
             text: format!("{elements}\n{declarations}\n{head} {{\n{body}}}\n"),
