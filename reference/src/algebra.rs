@@ -3,8 +3,8 @@
 use nalgebra::{DMatrix, DVector, Dim, Matrix, Storage};
 
 use crate::bracket::bracket;
-use crate::decompose::Svd;
-use crate::real::euclidean_norm;
+use crate::decompose::{Svd, inner_products, product};
+use crate::real::{euclidean_norm, exponent, largest, scale_by_power_of_two};
 use crate::schur::Schur;
 use crate::square::{Square, all_finite, widened};
 use crate::{Error, Real, conjugate};
@@ -108,8 +108,8 @@ impl LieAlgebra {
         let basis = algebra.matrices(&algebra.basis);
         for b in &basis {
             let brackets = brackets_with(b, &basis);
-            let ad = algebra.basis.tr_mul(&brackets);
-            let outside = euclidean_norm((brackets - &algebra.basis * &ad).as_slice());
+            let ad = inner_products(&algebra.basis, &brackets);
+            let outside = euclidean_norm((brackets - product(&algebra.basis, &ad)).as_slice());
             algebra.residual = algebra.residual.hypot(outside / std::f64::consts::SQRT_2);
             algebra.ads.push(ad);
         }
@@ -327,8 +327,9 @@ impl LieAlgebra {
         let (mut series, mut span) = (Vec::new(), self.basis.clone());
         loop {
             let (basis, r) = (self.matrices(&span), span.ncols());
-            let later =
-                |a: usize| Vec::from(span.tr_mul(&brackets_with(&basis[a], &basis[a + 1..])).data);
+            let later = |a: usize| {
+                Vec::from(inner_products(&span, &brackets_with(&basis[a], &basis[a + 1..])).data)
+            };
             let entries = (0..r).flat_map(later).collect();
             let svd = Svd::of(DMatrix::from_vec(r, r * r.saturating_sub(1) / 2, entries))?;
             series.push(basis);
@@ -362,10 +363,15 @@ impl LieAlgebra {
         &self,
         map: impl Fn(&DMatrix<f64>) -> Result<DMatrix<f64>, Error>,
     ) -> Result<DMatrix<f64>, Error> {
-        let columns = self.generators.iter().map(|a| self.coordinates(&map(a)?));
-        Ok(DMatrix::from_columns(
-            &columns.collect::<Result<Vec<_>, _>>()?,
-        ))
+        // The product of two tiny or huge generators may be out of range where its coordinates are not.
+        let column = |a: &DMatrix<f64>| {
+            let size = exponent(largest(a.as_slice()));
+            let mut t = self.coordinates(&map(&a.clone().times_power_of_two(-size))?)?;
+            scale_by_power_of_two(t.as_mut_slice(), size);
+            Ok(t)
+        };
+        let columns: Result<Vec<_>, _> = self.generators.iter().map(column).collect();
+        DMatrix::from_columns(&columns?).in_range()
     }
 
     fn orthonormal_killing_form(&self) -> DMatrix<f64> {

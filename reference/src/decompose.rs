@@ -1,7 +1,8 @@
-//! faer's decompositions, on nalgebra's matrices.
+//! faer's decompositions and oblong products, on nalgebra's matrices.
 
-use faer::MatRef;
+use faer::linalg::matmul::matmul;
 use faer::linalg::solvers::DenseSolveCore;
+use faer::{Accum, MatMut, MatRef, Par};
 use nalgebra::DMatrix;
 
 use crate::Error;
@@ -18,13 +19,40 @@ fn copy(a: MatRef<f64>) -> Matrix {
     Matrix::from_fn(a.nrows(), a.ncols(), |i, j| a[(i, j)])
 }
 
+fn multiply(a: MatRef<f64>, b: MatRef<f64>) -> Matrix {
+    let mut product = Matrix::zeros(a.nrows(), b.ncols());
+    let out = MatMut::from_column_major_slice_mut(product.as_mut_slice(), a.nrows(), b.ncols());
+    matmul(out, Accum::Replace, a, b, 1.0, Par::Seq);
+    product
+}
+
+/// AB.
+pub(crate) fn product(a: &Matrix, b: &Matrix) -> Matrix {
+    multiply(lend(a), lend(b))
+}
+
+/// AᵀB: the inner product of each column of A with each of B.
+pub(crate) fn inner_products(a: &Matrix, b: &Matrix) -> Matrix {
+    multiply(lend(a).transpose(), lend(b))
+}
+
 /// A⁻¹, by LU with partial pivoting.
+///
+/// A counts as singular if the rounding of its entries, or of the elimination, could make its
+/// determinant 0. That test does not depend on the scales of its rows and columns.
 pub(crate) fn inverse(a: &Matrix) -> Result<Matrix, Error> {
     let lu = lend(a).partial_piv_lu();
     if (0..a.nrows()).any(|k| lu.U()[(k, k)] == 0.0) {
         return Err(Error::Singular);
     }
-    copy(lu.inverse().as_ref()).in_range()
+    let inverse = copy(lu.inverse().as_ref()).in_range()?;
+    // d ln det A = Σ (A⁻¹)_ji dA_ij.
+    let sensitivity = a.abs().tr_dot(&inverse.abs());
+    if a.nrows() as f64 * f64::EPSILON * sensitivity < 1.0 {
+        Ok(inverse)
+    } else {
+        Err(Error::Singular)
+    }
 }
 
 /// The thin singular value decomposition A = U diag(σ) Vᵀ, with the largest σ first.

@@ -27,7 +27,7 @@ pub enum Error {
     /// The matrix has an eigenvalue in (−∞, 0], or is so near to one that rounding cannot tell.
     #[error("there is no real principal logarithm: an eigenvalue is zero or negative")]
     NoLogarithm,
-    /// A matrix or a linear map that must be inverted has no inverse.
+    /// A matrix or a linear map that must be inverted has no inverse, or is within rounding of that.
     #[error("the matrix or map is singular")]
     Singular,
     /// An iteration reached its limit of steps.

@@ -3,6 +3,7 @@
 use nalgebra::allocator::Allocator;
 use nalgebra::{DefaultAllocator, Dim, Matrix, OMatrix, Storage, one, zero};
 
+use crate::balance::Balance;
 use crate::kernel::vectorised;
 use crate::real::Format;
 use crate::square::{Square, argument};
@@ -12,7 +13,8 @@ use crate::{Error, Real};
 /// The exponential exp(A) = Σ Aᵏ/k!.
 ///
 /// Sums the Taylor series of A/2ˢ and squares it s times. The identity is held apart while
-/// squaring, so small entries beside huge ones survive the scaling.
+/// squaring, so small entries beside huge ones survive the scaling. Where they would underflow, A is
+/// balanced first.
 ///
 /// ```
 /// use lievae_reference::{expm, nalgebra::Matrix2};
@@ -49,7 +51,7 @@ pub fn expm1<T: Real, D: Dim>(
 where
     DefaultAllocator: Allocator<D, D>,
 {
-    Ok(Exponential::of(argument(a, a.nrows())?)?.minus_identity())
+    exp_minus(argument(a, a.nrows())?, one())
 }
 
 /// The pair exp(A), L(A, E), where L(A, E) = d/dh exp(A + hE) at h = 0 is the Fréchet derivative.
@@ -108,14 +110,38 @@ where
 
 /// [`expm`] of a finite matrix.
 pub(crate) fn exp<M: Square>(a: M) -> Result<M, Error> {
-    Ok(Exponential::of(a)?.into_matrix())
+    exp_minus(a, zero())
+}
+
+/// exp(A) − shift·I.
+fn exp_minus<M: Square>(a: M, shift: M::Entry) -> Result<M, Error> {
+    let balance = Balance::against_underflow(&a);
+    let g = Exponential::of(balanced(&balance, a))?;
+    restored(&balance, shifted(g.f, &g.d, shift))
+}
+
+#[inline(always)]
+fn balanced<M: Square>(balance: &Option<Balance>, a: M) -> M {
+    match balance {
+        None => a,
+        Some(balance) => balance.apply(&a),
+    }
+}
+
+#[inline(always)]
+fn restored<M: Square>(balance: &Option<Balance>, b: M) -> Result<M, Error> {
+    match balance {
+        None => Ok(b),
+        Some(balance) => balance.undo(&b).in_range(),
+    }
 }
 
 /// [`expm_frechet`] at a finite matrix.
 pub(crate) fn exp_frechet<M: Square>(a: M, e: M) -> Result<(M, M), Error> {
+    let balance = Balance::against_underflow(&a);
     let (series, s) = scaled_expm1(Tangent {
-        value: a,
-        derivative: e,
+        value: balanced(&balance, a),
+        derivative: balanced(&balance, e),
     });
     let mut g = Exponential::from_expm1(series.value);
     let mut l = series.derivative;
@@ -125,7 +151,8 @@ pub(crate) fn exp_frechet<M: Square>(a: M, e: M) -> Result<(M, M), Error> {
         l = matrix.times(&half).plus_product(&half, &matrix);
         g.square()?;
     }
-    Ok((g.into_matrix(), l.in_range()?))
+    let g = shifted(g.f, &g.d, zero());
+    Ok((restored(&balance, g)?, restored(&balance, l.in_range()?)?))
 }
 
 /// An exponential held as D + F, where D is diagonal with entries 0 or 1.
@@ -199,14 +226,6 @@ impl<M: Square> Exponential<M> {
     #[inline(always)]
     pub fn to_matrix(&self) -> M {
         shifted(self.f.clone(), &self.d, zero())
-    }
-
-    fn into_matrix(self) -> M {
-        shifted(self.f, &self.d, zero())
-    }
-
-    fn minus_identity(self) -> M {
-        shifted(self.f, &self.d, one())
     }
 }
 

@@ -5,6 +5,7 @@
 use nalgebra::allocator::Allocator;
 use nalgebra::{DMatrix, DVector, DefaultAllocator, Dim, Matrix, OMatrix, Storage};
 
+use crate::decompose::inner_products;
 use crate::exponential::exp;
 use crate::real::euclidean_norm;
 use crate::square::{Algebra, Square, all_finite, argument, norm_in_range, same_shape};
@@ -84,12 +85,13 @@ where
 ///
 /// # Errors
 /// As for [`group_element`], and [`Error::Shape`] unless `e_s` has n rows.
-pub fn state_jacobian_by_t<T: Real>(
-    generators: &[DMatrix<T>],
+pub fn state_jacobian_by_t<T: Real, D: Dim, R: Dim, C: Dim>(
+    generators: &[Matrix<T, D, D, impl Storage<T, D, D>>],
     t: &[T],
-    e_s: &DMatrix<T>,
+    e_s: &Matrix<T, R, C, impl Storage<T, R, C>>,
 ) -> Result<DMatrix<T>, Error> {
-    let derivatives = state_derivatives(generators, t, e_s)?;
+    let generators: Vec<_> = generators.iter().map(dynamic).collect();
+    let derivatives = state_derivatives(&generators, t, &dynamic(e_s))?;
     let entry = |k, j: usize| derivatives[j][(k / e_s.ncols(), k % e_s.ncols())];
     Ok(DMatrix::from_fn(e_s.len(), t.len(), entry))
 }
@@ -114,10 +116,11 @@ pub fn state_jacobian_by_t<T: Real>(
 /// # Errors
 /// The decoder's; [`Error::NotFinite`] for the state or an image; [`Error::Shape`] if the images'
 /// lengths differ; [`Error::Overflow`].
-pub fn pullback_metric<T: Real>(
+pub fn pullback_metric<T: Real, R: Dim, C: Dim>(
     decoder: &(impl Decoder<T> + ?Sized),
-    state: &DMatrix<T>,
+    state: &Matrix<T, R, C, impl Storage<T, R, C>>,
 ) -> Result<DMatrix<T>, Error> {
+    let state = &dynamic(state);
     all_finite(state.as_slice(), Error::NotFinite)?;
     let (n, columns) = state.shape();
     let unit = |k| {
@@ -144,8 +147,9 @@ pub fn jacobian_metric<T: Real, R: Dim, C: Dim>(
     jacobian: &Matrix<T, R, C, impl Storage<T, R, C>>,
 ) -> Result<DMatrix<T>, Error> {
     let (rows, columns) = jacobian.shape();
-    let column = |j| Ok(DVector::from_fn(rows, |i, _| jacobian[(i, j)]));
-    inner_products((0..columns).map(column))
+    gram(&DMatrix::from_fn(rows, columns, |i, j| {
+        jacobian[(i, j)].into()
+    }))
 }
 
 /// The d×d metric ZᵀMZ on the coordinates t: the inner products of the images ∂x̂/∂t_j.
@@ -167,18 +171,23 @@ pub fn jacobian_metric<T: Real, R: Dim, C: Dim>(
 ///
 /// # Errors
 /// Those of both.
-pub fn latent_metric<T: Real>(
+pub fn latent_metric<T: Real, D: Dim, R: Dim, C: Dim>(
     decoder: &(impl Decoder<T> + ?Sized),
-    generators: &[DMatrix<T>],
+    generators: &[Matrix<T, D, D, impl Storage<T, D, D>>],
     t: &[T],
-    e_s: &DMatrix<T>,
+    e_s: &Matrix<T, R, C, impl Storage<T, R, C>>,
 ) -> Result<DMatrix<T>, Error> {
+    let (generators, e_s) = (
+        &generators.iter().map(dynamic).collect::<Vec<_>>(),
+        &dynamic(e_s),
+    );
     let state = act(&group_element(generators, t)?, e_s)?;
     metric_along(decoder, &state, state_derivatives(generators, t, e_s)?)
 }
 
 /// U_ij = √λ_max of rows and columns i and j of a [`latent_metric`] (Dehdarirad et al., Eq 3 and
 /// Theorem 1): the fastest that the image changes under a unit velocity in (t_i, t_j).
+/// U_ii is that in t_i alone.
 ///
 /// ```
 /// # use lievae_reference::{nalgebra::*, *};
@@ -189,8 +198,8 @@ pub fn latent_metric<T: Real>(
 /// # Errors
 /// [`Error::Shape`] unless the metric is square; [`Error::Generator`] unless it has rows i and j;
 /// [`Error::NotFinite`]; [`Error::Overflow`].
-pub fn pair_uncertainty<T: Real>(
-    latent_metric: &DMatrix<T>,
+pub fn pair_uncertainty<T: Real, D: Dim>(
+    latent_metric: &Matrix<T, D, D, impl Storage<T, D, D>>,
     i: usize,
     j: usize,
 ) -> Result<T, Error> {
@@ -202,6 +211,7 @@ pub fn pair_uncertainty<T: Real>(
     let block = [(i, i), (i, j), (j, j)].map(|at| latent_metric[at]);
     all_finite(&block, Error::NotFinite)?;
     let [a, b, c]: [f64; 3] = block.map(Into::into);
+    let b = if i == j { 0.0 } else { b };
     let largest_eigenvalue = a.midpoint(c) + a.midpoint(-c).hypot(b);
     norm_in_range(largest_eigenvalue.max(0.0).sqrt())
 }
@@ -232,12 +242,13 @@ pub fn pair_uncertainty<T: Real>(
 /// # Errors
 /// Those of [`order_swap`] and of the decoder; [`Error::Shape`] unless the state has n rows and the
 /// images have one length; [`Error::NotFinite`] for the state or an image.
-pub fn decoded_order_swap<T: Real>(
+pub fn decoded_order_swap<T: Real, D: Dim, R: Dim, C: Dim>(
     decoder: &(impl Decoder<T> + ?Sized),
-    x: &DMatrix<T>,
-    y: &DMatrix<T>,
-    state: &DMatrix<T>,
+    x: &Matrix<T, D, D, impl Storage<T, D, D>>,
+    y: &Matrix<T, D, D, impl Storage<T, D, D>>,
+    state: &Matrix<T, R, C, impl Storage<T, R, C>>,
 ) -> Result<T, Error> {
+    let (x, y, state) = (&dynamic(x), &dynamic(y), &dynamic(state));
     let step = act(&order_swap(x, y)?, state)?;
     let start = act(&expm(y)?, &act(&expm(x)?, state)?)?;
     let [length, scale] = [&step, &start].map(|m| euclidean_norm(m.as_slice()));
@@ -276,6 +287,11 @@ where
     sum.in_range()
 }
 
+/// A copy in the form that a [`Decoder`] takes.
+fn dynamic<T: Real, R: Dim, C: Dim>(a: &Matrix<T, R, C, impl Storage<T, R, C>>) -> DMatrix<T> {
+    DMatrix::from_fn(a.nrows(), a.ncols(), |i, j| a[(i, j)])
+}
+
 /// ∂(G(t) e_s)/∂t_j for each j.
 fn state_derivatives<T: Real>(
     generators: &[DMatrix<T>],
@@ -301,21 +317,20 @@ fn metric_along<T: Real>(
     state: &DMatrix<T>,
     directions: impl IntoIterator<Item = DMatrix<T>>,
 ) -> Result<DMatrix<T>, Error> {
-    inner_products(
-        directions
-            .into_iter()
-            .map(|direction| decoder.jvp(state, &direction)),
-    )
+    let jvp = |direction| decoder.jvp(state, &direction);
+    let columns = images(directions.into_iter().map(jvp))?;
+    let rows = columns.first().map_or(0, DVector::len);
+    gram(&DMatrix::from_fn(rows, columns.len(), |i, j| {
+        columns[j][i].into()
+    }))
 }
 
-fn inner_products<T: Real>(
-    columns: impl IntoIterator<Item = Result<DVector<T>, Error>>,
-) -> Result<DMatrix<T>, Error> {
-    let columns = images(columns)?;
-    DMatrix::from_fn(columns.len(), columns.len(), |i, j| {
-        columns[i].dot(&columns[j])
-    })
-    .in_range()
+/// JᵀJ, exactly symmetric. The sums are long, so they are in `f64` for either type.
+fn gram<T: Real>(jacobian: &DMatrix<f64>) -> Result<DMatrix<T>, Error> {
+    all_finite(jacobian.as_slice(), Error::NotFinite)?;
+    let mut metric = inner_products(jacobian, jacobian);
+    metric.fill_upper_triangle_with_lower_triangle();
+    metric.map(T::nearest).in_range()
 }
 
 /// A decoder's outputs, which must be finite and of one length.

@@ -22,6 +22,7 @@
 
 mod adjoint;
 mod algebra;
+mod balance;
 mod batch;
 mod bracket;
 mod condition;

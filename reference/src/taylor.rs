@@ -6,9 +6,9 @@ use crate::Real;
 use crate::real::{Format, exponent, power_of_two};
 use crate::square::{Algebra, Square};
 
-/// 1/k!. A norm of 1 needs degree 18 in `f64`. Each k! here is exact.
-const COEFFICIENTS: [f64; 20] = {
-    let (mut coefficients, mut factorial, mut k) = ([1.0; 20], 1.0, 1);
+/// 1/k!. Each k! here is exact.
+const COEFFICIENTS: [f64; 23] = {
+    let (mut coefficients, mut factorial, mut k) = ([1.0; 23], 1.0, 1);
     while k < coefficients.len() {
         factorial *= k as f64;
         coefficients[k] = 1.0 / factorial;
@@ -18,10 +18,14 @@ const COEFFICIENTS: [f64; 20] = {
 };
 
 /// The 1-norm below which the powers of A decide how far to scale it.
-const TRIAL_NORM: f64 = 4.0;
+const TRIAL_NORM: f64 = 8.0;
 
-/// The halvings from [`TRIAL_NORM`] to ½, where degree 16 always suffices.
+/// The halvings from [`TRIAL_NORM`] to 1, where degree 21 always suffices.
 const MOST_FURTHER: i32 = 3;
+
+/// The largest ‖A³‖₁ for a series. Beyond it, the terms at a negative eigenvalue would cancel by
+/// more than a squaring loses.
+const LARGEST_CUBE: f64 = 2.0;
 
 /// The least s ≥ 0 with `norm` / 2ˢ < 1, where `norm` is the sum of `terms` finite numbers.
 #[inline]
@@ -57,8 +61,8 @@ pub(crate) trait Point: Algebra {
     /// Turns the kth power of A into that of 2ᵗA. A derivative keeps its direction.
     fn rescale(&mut self, k: i32, t: i32);
 
-    /// A bound on the term of degree 4Q + 1, over that of degree 1, from ‖A‖, …, ‖A^Q‖.
-    fn truncation<const Q: usize>(norms: [f64; Q]) -> f64;
+    /// A bound on the term of degree m + 1, over that of degree 1, from ‖A‖, …, ‖A^Q‖. Q divides m.
+    fn truncation<const Q: usize>(m: usize, norms: [f64; Q]) -> f64;
 }
 
 impl<M: Square> Point for M {
@@ -73,8 +77,9 @@ impl<M: Square> Point for M {
         self.scale_by_power_of_two(k * t);
     }
 
-    fn truncation<const Q: usize>(norms: [f64; Q]) -> f64 {
-        norms[Q - 1].powi(4) * COEFFICIENTS[4 * Q + 1]
+    #[inline(always)]
+    fn truncation<const Q: usize>(m: usize, norms: [f64; Q]) -> f64 {
+        norms[Q - 1].powi((m / Q) as i32) * COEFFICIENTS[m + 1]
     }
 }
 
@@ -123,10 +128,13 @@ impl<M: Square> Point for Tangent<M> {
         self.derivative.scale_by_power_of_two((k - 1) * t);
     }
 
-    /// In each Aⁱ E Aʲ with i + j = 4Q, the direction splits at most one of four factors A^Q.
-    fn truncation<const Q: usize>(norms: [f64; Q]) -> f64 {
+    /// In each Aⁱ E Aʲ with i + j = m, the direction splits at most one of the factors A^Q.
+    #[inline(always)]
+    fn truncation<const Q: usize>(m: usize, norms: [f64; Q]) -> f64 {
         let splits = (1..Q).map(|r| norms[r - 1] * norms[Q - r - 1]);
-        splits.fold(norms[Q - 1], f64::max) * norms[Q - 1].powi(3) * COEFFICIENTS[4 * Q]
+        splits.fold(norms[Q - 1], f64::max)
+            * norms[Q - 1].powi((m / Q - 1) as i32)
+            * COEFFICIENTS[m]
     }
 }
 
@@ -172,44 +180,69 @@ const DEGREE_12: Scheme<3> = Scheme {
     f: [1.0, 0.5, 0.016586640008573295],
     g: 5.5174437753376075,
 };
-const DEGREE_16: Scheme<4> = Scheme {
-    c: [
-        0.00021337327385069214,
-        1.9238573871783716e-05,
-        1.748961261071247e-06,
-        2.1862015763390587e-07,
-    ],
-    d: [
-        1.982734419071074,
-        0.27980880203890124,
-        0.0354104841586512,
-        0.00268398441194986,
-    ],
-    e: [
-        0.0,
-        0.049527599265858833,
-        0.006088868644047346,
-        0.0017583771911711076,
-    ],
-    f: [1.0, 0.5, 0.0684665909082891, 0.01573579901446865],
-    g: 6.511701392266553,
-};
 
 impl<const Q: usize> Scheme<Q> {
-    /// The polynomial, from A, …, A^Q.
+    /// Y and the two factors, from A, …, A^Q.
     #[inline(always)]
-    fn sum<P: Point>(&self, powers: [&P; Q]) -> P {
+    fn parts<P: Point>(&self, powers: [&P; Q]) -> [P; 3] {
         let mut left = powers[0].zero_like();
         left.combine(0.0, self.c, powers);
-        let mut y = powers[Q - 1].times(&left);
+        let y = powers[Q - 1].times(&left);
         drop(left);
         let (mut left, mut right) = (y.clone(), y.clone());
         left.combine(1.0, self.d, powers);
         right.combine(1.0, self.e, powers);
+        [y, left, right]
+    }
+
+    /// The polynomial, from A, …, A^Q.
+    #[inline(always)]
+    fn sum<P: Point>(&self, powers: [&P; Q]) -> P {
+        let [mut y, left, right] = self.parts(powers);
         y.combine(self.g, self.f, powers);
         y.multiply(Accum::Add, &left, &right);
         y
     }
+}
+
+/// A polynomial that is Taylor's through degree 21, in 5 products with A² and A³ (Sastre, Ibáñez and
+/// Defez, 2019). Its three further coefficients are within 44% of Taylor's.
+#[inline(always)]
+fn degree_21<P: Point>(powers @ [a, a2, a3]: [&P; 3]) -> P {
+    const INNER: Scheme<3> = Scheme {
+        c: [
+            5.374708803114821e-05,
+            4.500852739573013e-06,
+            1.1616588344448808e-06,
+        ],
+        d: [0.941861321480635, 0.06974348269544421, 0.002005403977292901],
+        e: [0.0, -0.007544837153586669, 0.0028529605127143158],
+        f: [0.0, 0.13922491437697984, 0.031513827116083144],
+        g: 1.8297735045004235,
+    };
+    const LEFT: [f64; 4] = [
+        0.3112216227982407,
+        -0.05394098846866401,
+        -0.002269101241269351,
+        1.0,
+    ];
+    const RIGHT: [f64; 3] = [0.6865706355662834, 1.0, 9.343851261938047];
+    const REST: [f64; 4] = [
+        1.0,
+        3.2333701630853797,
+        -0.1638413114712016,
+        -0.014135500993096671,
+    ];
+    const REST_OF_Y: f64 = -5.726379787260966;
+
+    let [mut y, mut left, mut right] = INNER.parts(powers);
+    let mut z = left.times(&right);
+    z.combine(1.0, [INNER.f[1], INNER.f[2], INNER.g], [a2, a3, &y]);
+    left.combine(0.0, LEFT, [a, a2, a3, &z]);
+    right.combine(0.0, RIGHT, [a, &z, &y]);
+    y.combine(REST_OF_Y, REST, [a, &z, a2, a3]);
+    y.multiply(Accum::Add, &left, &right);
+    y
 }
 
 /// exp(A/2ˢ) − I and s. A derivative is that at A/2ˢ along E itself, which is never scaled.
@@ -224,26 +257,27 @@ pub(crate) fn scaled_expm1<P: Point>(mut a: P) -> (P, i32) {
 
     // A further power costs what a squaring does, and spares at least one.
     let tolerance = tolerance::<<P::Matrix as Square>::Entry>();
-    if P::truncation([n1]) <= tolerance {
+    if P::truncation(4, [n1]) <= tolerance {
         return (DEGREE_4.sum([&a]), s);
     }
     let a2 = a.times(&a);
     let n2 = a2.matrix().one_norm();
-    if P::truncation([n1, n2]) <= tolerance {
+    if P::truncation(8, [n1, n2]) <= tolerance {
         return (DEGREE_8.sum([&a, &a2]), s);
     }
     let a3 = a.times(&a2);
-    let n3 = a3.matrix().one_norm();
-    if P::truncation([n1, n2, n3]) <= tolerance {
-        return (DEGREE_12.sum([&a, &a2, &a3]), s);
-    }
-    let a4 = a2.times(&a2);
-    let truncation = P::truncation([n1, n2, n3, a4.matrix().one_norm()]);
-    let suffices = |t: &i32| truncation * power_of_two(-16 * t) <= tolerance;
+    let norms = [n1, n2, a3.matrix().one_norm()];
+    let reaches = |m, t| P::truncation(m, norms) * power_of_two(-(m as i32) * t) <= tolerance;
+    let suffices = |&t: &i32| norms[2] * power_of_two(-3 * t) <= LARGEST_CUBE && reaches(21, t);
     let further = (0..MOST_FURTHER).find(suffices).unwrap_or(MOST_FURTHER);
-    let mut powers = [a, a2, a3, a4];
+    let mut powers = [a, a2, a3];
     for (k, power) in (1..).zip(&mut powers) {
         power.rescale(k, -further);
     }
-    (DEGREE_16.sum(powers.each_ref()), s + further)
+    let sum = if reaches(12, further) {
+        DEGREE_12.sum(powers.each_ref())
+    } else {
+        degree_21(powers.each_ref())
+    };
+    (sum, s + further)
 }

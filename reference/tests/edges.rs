@@ -95,6 +95,83 @@ fn huge_decay_underflows_to_zero() {
     }
 }
 
+/// exp(x) and its derivative from every degree and scaling, held to the golden cases' tolerance.
+fn assert_scalars_are_accurate<T: Real>() {
+    let roundoff = T::default_epsilon().into() / 2.0;
+    let sizes = (-400..=130).map(|k| (f64::from(k) / 32.0).exp());
+    for x in sizes.flat_map(|size| [size, -size]).map(T::nearest) {
+        let (g, l) = expm_frechet(&dmatrix![x], &dmatrix![T::one()]).unwrap();
+        let (found, x): (_, f64) = ([expm(&dmatrix![x]).unwrap()[0], g[0], l[0]], x.into());
+        for error in found.map(|found| (found.into() / x.exp() - 1.0).abs()) {
+            assert!(
+                error <= 10.0 * x.abs().max(2.0) * roundoff,
+                "{error:e} at {x}"
+            );
+        }
+    }
+}
+
+#[test]
+fn no_series_cancels_or_stops_short() {
+    assert_scalars_are_accurate::<f64>();
+    assert_scalars_are_accurate::<f32>();
+}
+
+fn assert_scales_do_not_matter<T: Real>(b: T) {
+    let (o, [cosh, sinh]) = (T::zero(), [T::one().cosh(), T::one().sinh()]);
+    let a = Matrix2::new(o, b, b.recip(), o);
+    let g = Matrix2::new(cosh, sinh * b, sinh / b, cosh);
+    for (found, expected) in [
+        (expm(&a), g),
+        (expm1(&a), g - Matrix2::identity()),
+        (expm_frechet(&a, &a).map(|(_, l)| l), a * g),
+    ] {
+        let errors = (found.unwrap() - expected).component_div(&expected).abs();
+        let bound = T::default_epsilon() * T::nearest(10.0);
+        assert!(errors.iter().all(|&error| error <= bound), "{errors}");
+    }
+}
+
+#[test]
+fn a_tiny_entry_opposite_a_huge_one_is_not_scaled_away() {
+    for b in [1e3, 1e100, 1e160, 1e300, 1e-200] {
+        assert_scales_do_not_matter::<f64>(b);
+    }
+    for b in [1e10, 1e20, 1e37] {
+        assert_scales_do_not_matter::<f32>(b);
+    }
+}
+
+#[test]
+fn a_singular_matrix_is_told_from_a_badly_scaled_one() {
+    let identity = Matrix::identity(3, 3);
+    for k in (1..50).map(f64::from) {
+        let g = dmatrix![k, 7.0, k + 7.0; 11.0, 13.0, 24.0; 5.0, k, k + 5.0];
+        assert_eq!(conjugate(&g, &identity), Err(Error::Singular));
+        assert_eq!(group_ad(&g), Err(Error::Singular));
+    }
+    let g = dmatrix![1e-100, 0.0, 1e100; 0.0, 1.0, 0.0; 0.0, 0.0, 1e100];
+    assert!(group_ad(&g).is_ok());
+}
+
+#[test]
+fn structure_constants_scale_with_tiny_and_huge_generators() {
+    for size in [1e-170, 1e170] {
+        let affine = [dmatrix![size, 0.0; 0.0, 0.0], dmatrix![0.0, size; 0.0, 0.0]];
+        let c = LieAlgebra::new(&affine, 1e-10).and_then(|algebra| algebra.structure_constants());
+        let error = &c.unwrap()[0] / size - dmatrix![0.0, 0.0; 0.0, 1.0];
+        assert!(error.norm() < 8.0 * f64::EPSILON);
+    }
+}
+
+#[test]
+fn a_coordinate_paired_with_itself_has_its_own_speed() {
+    assert_eq!(
+        pair_uncertainty(&dmatrix![4.0, 1.0; 1.0, 9.0], 1, 1),
+        Ok(3.0)
+    );
+}
+
 /// Tries every pair of 2×2 matrices made of two of these magnitudes, in a few patterns of sign.
 fn assert_finite_or_overflow<T: Real>(magnitudes: [T; 6]) {
     let pairs = magnitudes.iter().flat_map(|&a| magnitudes.map(|b| (a, b)));

@@ -22,7 +22,7 @@ class NoLogarithmError(LieError):
 
 
 class SingularError(LieError):
-    """A matrix or a linear map that must be inverted has no inverse."""
+    """A matrix or a linear map that must be inverted is singular, or within rounding of that."""
 
 
 class OrderError(LieError):

@@ -4,13 +4,15 @@ use lievae_reference as lie;
 use pyo3::prelude::*;
 
 use crate::arrays::{
-    Object, detached, from_matrices, from_matrix, from_vector, matrices, matrix, vector,
+    Object, detached, from_matrices, from_matrix, from_vector, is_single, matrices, matrix,
+    real_array, vector,
 };
 use crate::errors::{as_order, raise};
 
 /// The span of a d×n×n stack of generators, examined as a Lie algebra.
 ///
 /// Ranks are decided in an orthonormal basis, where anything up to `tolerance` counts as zero.
+/// By default it is 1e-8, and 1e-4 for `float32` generators.
 ///
 /// >>> affine = LieAlgebra([[[1, 0], [0, 0]], [[0, 1], [0, 0]]])
 /// >>> affine.dimension, affine.is_closed, affine.killing_signature(), len(affine.centre())
@@ -26,9 +28,11 @@ pub struct LieAlgebra {
 #[pymethods]
 impl LieAlgebra {
     #[new]
-    #[pyo3(signature = (generators, tolerance = 1e-8))]
-    fn new(py: Python, generators: &Object, tolerance: f64) -> PyResult<Self> {
-        let generators = matrices(generators)?;
+    #[pyo3(signature = (generators, tolerance = None))]
+    fn new(py: Python, generators: &Object, tolerance: Option<f64>) -> PyResult<Self> {
+        let array = real_array(generators)?;
+        let tolerance = tolerance.unwrap_or(if is_single(&array) { 1e-4 } else { 1e-8 });
+        let generators = matrices(&array)?;
         let algebra = py
             .detach(|| lie::LieAlgebra::new(&generators, tolerance))
             .map_err(raise)?;

@@ -26,10 +26,29 @@ pub enum Gives {
     Operator,
 }
 
+/// The object itself if it is an array, and else what NumPy makes of it. It must be real.
+pub fn real_array<'py>(object: &Object<'py>) -> PyResult<Bound<'py, PyUntypedArray>> {
+    let array = match object.cast::<PyUntypedArray>() {
+        Ok(array) => array.clone(),
+        Err(_) => {
+            let numpy = object.py().import("numpy")?;
+            numpy.call_method1("asarray", (object,))?.cast_into()?
+        }
+    };
+    let dtype = array.dtype();
+    if b"biuf".contains(&dtype.kind()) {
+        Ok(array)
+    } else {
+        Err(PyTypeError::new_err(format!(
+            "expected real numbers, found {dtype}"
+        )))
+    }
+}
+
 /// Whether this is a `float32` array, in either byte order.
-pub fn is_single(object: &Object) -> bool {
-    let dtype = object.cast::<PyUntypedArray>().map(|array| array.dtype());
-    dtype.is_ok_and(|dtype| dtype.kind() == b'f' && dtype.itemsize() == size_of::<f32>())
+pub fn is_single(array: &Bound<PyUntypedArray>) -> bool {
+    let dtype = array.dtype();
+    dtype.kind() == b'f' && dtype.itemsize() == size_of::<f32>()
 }
 
 /// An aligned, C-contiguous array of `T`: the object itself if it is one, and else a copy.
@@ -40,15 +59,7 @@ fn array<'py, T: Element>(object: &Object<'py>) -> PyResult<PyReadonlyArrayDyn<'
     {
         return Ok(array.try_readonly()?);
     }
-    let numpy = object.py().import("numpy")?;
-    let array = numpy.call_method1("asarray", (object,))?;
-    let dtype = array.cast::<PyUntypedArray>()?.dtype();
-    if !b"biuf".contains(&dtype.kind()) {
-        return Err(PyTypeError::new_err(format!(
-            "expected real numbers, found {dtype}"
-        )));
-    }
-    let copy = array.call_method1("astype", (T::get_dtype(object.py()), "C"))?;
+    let copy = real_array(object)?.call_method1("astype", (T::get_dtype(object.py()), "C"))?;
     Ok(copy.cast_into::<PyArrayDyn<T>>()?.try_readonly()?)
 }
 

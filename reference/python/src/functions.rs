@@ -4,7 +4,7 @@ use lievae_reference as lie;
 use lievae_reference::nalgebra::DMatrix;
 use pyo3::prelude::*;
 
-use crate::arrays::{Gives, Object, Transposes, is_single, map};
+use crate::arrays::{Gives, Object, Transposes, is_single, map, real_array};
 use crate::errors::{as_order, raise};
 
 /// Defines each function for `float32` if all its matrices are, and for `float64` otherwise.
@@ -20,8 +20,10 @@ macro_rules! batched {
                 $($matrix: &Object<'py>,)+
                 $(#[pyo3(from_py_with = as_order)] $order: usize,)?
             ) -> PyResult<Object<'py>> {
-                let (objects, transposes, gives) = ([$($matrix),+], Transposes::$transposes, Gives::$gives);
-                if objects.into_iter().all(is_single) {
+                let arrays = [$(real_array($matrix)?),+];
+                let objects = arrays.each_ref().map(Bound::as_any);
+                let (transposes, gives) = (Transposes::$transposes, Gives::$gives);
+                if arrays.iter().all(is_single) {
                     map::<f32, _, _>(objects, transposes, gives, |[$($matrix),+]| {
                         lie::$name($(&$matrix,)+ $($order)?).map($results)
                     })

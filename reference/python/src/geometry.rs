@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::arrays::{Object, detached, flattened, from_matrix, matrices, matrix, vector};
-use crate::errors::raise;
+use crate::errors::{ShapeError, raise};
 
 /// A Python object with the methods of `lievae.Decoder`, and the first exception that they raised.
 struct Foreign {
@@ -136,8 +136,10 @@ pub fn latent_metric<'py>(
 /// >>> pair_uncertainty([[5, 4], [4, 5]], 0, 1)
 /// 3.0
 #[pyfunction]
-pub fn pair_uncertainty(metric: &Object, i: usize, j: usize) -> PyResult<f64> {
-    lie::pair_uncertainty(&matrix(metric)?, i, j).map_err(raise)
+pub fn pair_uncertainty(metric: &Object, i: isize, j: isize) -> PyResult<f64> {
+    let absent = |k| ShapeError::new_err(format!("there is no generator {k}"));
+    let [i, j] = [i, j].map(|k| usize::try_from(k).map_err(|_| absent(k)));
+    lie::pair_uncertainty(&matrix(metric)?, i?, j?).map_err(raise)
 }
 
 /// Δ = ‖decode(exp(X) exp(Y) s) − decode(exp(Y) exp(X) s)‖₂, accurate where that would cancel.

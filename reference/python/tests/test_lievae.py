@@ -45,7 +45,21 @@ def test_types_and_strides_do_not_change_the_result() -> None:
     strided = plain[..., ::-1].repeat(2, axis=-1)[..., ::-2]
     for same in (STACK.astype("i1"), plain.astype(">f8"), plain.copy("F"), unaligned, strided):
         assert np.array_equal(lievae.expm(same), lievae.expm(plain))
-    assert lievae.expm(STACK.astype("f4")).dtype == np.float32
+    assert np.array_equal(lievae.expm(STACK > 0), lievae.expm(1.0 * (STACK > 0)))
+    for single in (STACK.astype("f4"), STACK.astype(">f4"), list(STACK.astype("f4"))):
+        assert lievae.expm(single).dtype == np.float32
+
+
+def test_the_default_tolerance_is_above_the_rounding_of_float32() -> None:
+    basis = np.random.default_rng(0).standard_normal((3, 3))
+    turns = basis @ np.cross(np.eye(3)[:, None], np.eye(3)) @ np.linalg.inv(basis)
+    assert lievae.LieAlgebra(turns.astype("f4")).is_closed
+    assert not lievae.LieAlgebra(turns + 1e-6 * np.eye(3)).is_closed
+
+
+def test_a_negative_index_names_no_generator() -> None:
+    with pytest.raises(lievae.ShapeError):
+        lievae.pair_uncertainty(np.eye(2), -1, 0)
 
 
 def test_batches_broadcast_and_equal_single_calls() -> None:

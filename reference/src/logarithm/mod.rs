@@ -1,6 +1,5 @@
 //! The real principal logarithm and its derivative, by inverse scaling and squaring.
 
-mod balance;
 mod series;
 
 use std::f64::consts::LN_2;
@@ -8,8 +7,8 @@ use std::f64::consts::LN_2;
 use nalgebra::allocator::Allocator;
 use nalgebra::{DMatrix, DefaultAllocator, Dim, Matrix, OMatrix, Storage};
 
-use self::balance::Balance;
 use self::series::{InverseSquaring, RADIUS, TERMS};
+use crate::balance::Balance;
 use crate::bracket::precise_difference;
 use crate::real::{exponent, largest};
 use crate::schur::Schur;
