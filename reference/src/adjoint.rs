@@ -3,13 +3,13 @@
 use nalgebra::allocator::Allocator;
 use nalgebra::{DMatrix, DefaultAllocator, Dim, Matrix, OMatrix, Storage};
 
+use crate::basis::Basis;
 use crate::bracket::{bracket, even_bernoulli_over_factorial};
 use crate::decompose::inverse;
 use crate::exponential::{Exponential, exp, exp_frechet};
-use crate::schur::Schur;
 use crate::square::{Algebra, Square, narrowed, widened};
 use crate::taylor::halvings;
-use crate::triangular::{Block, sylvester};
+use crate::triangular::{Block, decouple, sylvester};
 use crate::{Error, Real};
 
 /// The largest n for an n²×n² result, which then takes 800 MB in `f64`.
@@ -17,6 +17,10 @@ const LARGEST_OPERATOR: usize = 100;
 
 /// The even terms of z/(eᶻ − 1) that matter for |z| ≤ 1. They fall by (2π)² each.
 const BERNOULLI_TERMS: usize = 11;
+
+/// How far apart the real parts of coupled eigenvalues may be in [`dexp_inverse`]. Its Sylvester
+/// equations magnify their rounding by the exponential of half of that.
+const WIDEST_CLUSTER: f64 = 6.0;
 
 /// The n²×n² matrix ad_X = X ⊗ I − I ⊗ Xᵀ, which takes vec(Y) to vec([X, Y]). vec is row-major.
 ///
@@ -151,18 +155,23 @@ fn apply_dexp(x: DMatrix<f64>, y: DMatrix<f64>) -> Result<DMatrix<f64>, Error> {
 }
 
 fn solve_dexp(x: DMatrix<f64>, y: DMatrix<f64>) -> Result<DMatrix<f64>, Error> {
-    let s = halvings(2.0 * x.frobenius_norm(), 2 * x.size());
-    let x = x.times_power_of_two(-s);
-    if s == 0 {
+    let halvings = |x: &DMatrix<f64>| halvings(2.0 * x.frobenius_norm(), 2 * x.size());
+    if halvings(&x) == 0 {
         return Ok(bernoulli_series(&x, y));
     }
-    let Schur { q, t } = Schur::of(x)?;
-    let (blocks, back) = (Block::all(&t), q.transpose());
-    let mut w = bernoulli_series(&t, back.times(&y).times(&q));
-    let mut exponential = Exponential::of(t)?;
+    let mut basis = Basis::balancing(&x);
+    let [mut t, _] = basis.triangularise(basis.apply(&x))?;
+    let blocks = Block::all(&t);
+    if let Some(vectors) = decouple(&mut t, &blocks, WIDEST_CLUSTER)? {
+        basis.change(vectors)?;
+    }
+    let s = halvings(&t);
+    let t = t.times_power_of_two(-s);
+    let mut w = bernoulli_series(&t, basis.apply(&y));
+    let mut exponential = Exponential::of(t, None)?;
     for level in 0..s {
         if level > 0 {
-            exponential.square()?;
+            exponential.square(None)?;
         }
         // (1 + Ad_G) W′ = 2W is G W′ + W′ G = 2WG.
         let g = exponential.to_matrix();
@@ -170,7 +179,7 @@ fn solve_dexp(x: DMatrix<f64>, y: DMatrix<f64>) -> Result<DMatrix<f64>, Error> {
             .times_power_of_two(1)
             .in_range()?;
     }
-    Ok(q.times(&w).times(&back))
+    Ok(basis.undo(&w))
 }
 
 /// Σ B_k ad_Xᵏ Y/k!, for ‖X‖_F ≤ ½.

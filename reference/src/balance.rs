@@ -18,7 +18,6 @@ impl Balance {
     /// The balance of a finite A, if scaling A to a norm of 1 would make an entry underflow.
     ///
     /// That entry may matter: exp [0 b; 1/b 0] has cosh 1 on its diagonal, whatever b is.
-    #[inline(always)]
     pub fn against_underflow<M: Square>(a: &M) -> Option<Self> {
         let norm = a.one_norm().min(f64::MAX);
         let at_risk = || {
@@ -29,7 +28,6 @@ impl Balance {
         (norm > power_of_two(M::Entry::RANGE / 8) && at_risk()).then(|| Self::of(a))
     }
 
-    #[inline(never)]
     pub fn of<M: Square>(a: &M) -> Self {
         let n = a.size();
         let sizes = DMatrix::from_fn(n, n, |i, j| f64::abs(a.entries()[j * n + i].into()));
@@ -62,7 +60,6 @@ impl Balance {
         Self { order, exponents }
     }
 
-    #[inline(never)]
     pub fn apply<M: Square>(&self, a: &M) -> M {
         let mut b = a.clone();
         for (in_b, (in_a, k)) in self.places().enumerate() {
@@ -72,7 +69,6 @@ impl Balance {
         b
     }
 
-    #[inline(never)]
     pub fn undo<M: Square>(&self, b: &M) -> M {
         let mut a = b.clone();
         for (in_b, (in_a, k)) in self.places().enumerate() {

@@ -1,6 +1,7 @@
 //! faer's decompositions and oblong products, on nalgebra's matrices.
 
-use faer::linalg::matmul::matmul;
+use faer::linalg::matmul::triangular::BlockStructure::{Rectangular, TriangularLower};
+use faer::linalg::matmul::{matmul, triangular};
 use faer::linalg::solvers::DenseSolveCore;
 use faer::{Accum, MatMut, MatRef, Par};
 use nalgebra::DMatrix;
@@ -34,6 +35,26 @@ pub(crate) fn product(a: &Matrix, b: &Matrix) -> Matrix {
 /// AᵀB: the inner product of each column of A with each of B.
 pub(crate) fn inner_products(a: &Matrix, b: &Matrix) -> Matrix {
     multiply(lend(a).transpose(), lend(b))
+}
+
+/// AᵀA, exactly symmetric, in half the work of [`inner_products`].
+pub(crate) fn gram(a: &Matrix) -> Matrix {
+    let (n, a, full) = (a.ncols(), lend(a), Rectangular);
+    let mut gram = Matrix::zeros(n, n);
+    let out = MatMut::from_column_major_slice_mut(gram.as_mut_slice(), n, n);
+    triangular::matmul(
+        out,
+        TriangularLower,
+        Accum::Replace,
+        a.transpose(),
+        full,
+        a,
+        full,
+        1.0,
+        Par::Seq,
+    );
+    gram.fill_upper_triangle_with_lower_triangle();
+    gram
 }
 
 /// A⁻¹, by LU with partial pivoting.

@@ -8,7 +8,7 @@ use nalgebra::{ComplexField, DefaultAllocator, Dim, Matrix, OMatrix, Storage};
 
 use crate::bracket::precise_bracket;
 use crate::exponential::{Exponential, exp, exp_frechet};
-use crate::square::{Algebra, Square, argument, norm_in_range};
+use crate::square::{Square, argument, norm_in_range};
 use crate::taylor::{degree, halvings};
 use crate::{Error, Real};
 
@@ -34,12 +34,7 @@ pub fn order_swap<T: Real, D: Dim>(
 where
     DefaultAllocator: Allocator<D, D>,
 {
-    let (x, y) = (argument(x, x.nrows())?, argument(y, x.nrows())?);
-    let (a, b) = (exp(x.clone())?, exp(y.clone())?);
-    match harmless_difference(&a, &b, &b.times(&a))? {
-        Some(swap) => Ok(swap),
-        None => swap_from_commutator(&x, &y, precise_bracket(&x, &y)),
-    }
+    swap(argument(x, x.nrows())?, argument(y, x.nrows())?)
 }
 
 /// The BCH deviation ‖exp(X + Y) − exp(X) exp(Y)‖_F (Dehdarirad et al., Eq 1).
@@ -76,6 +71,24 @@ fn harmless_difference<M: Square>(a: &M, b: &M, q: &M) -> Result<Option<M>, Erro
     Ok((difference.frobenius_norm() >= floor).then_some(difference))
 }
 
+fn swap<M: Square>(x: M, y: M) -> Result<M, Error> {
+    let (a, b) = (exp(x.clone())?, exp(y.clone())?);
+    if let Some(swap) = harmless_difference(&a, &b, &b.times(&a))? {
+        return Ok(swap);
+    }
+    let c = precise_bracket(&x, &y);
+    // Two half turns are both near −I, whatever C is. Then it is the derivatives that cancel.
+    let less_its_scalar = |g: M| {
+        let scalar: f64 = (*g.entries().first()?).into();
+        let rest = g.plus_identity(-scalar);
+        (16.0 * rest.one_norm() < scalar.abs() * c.one_norm().min(1.0)).then_some(rest)
+    };
+    match less_its_scalar(a).zip(less_its_scalar(b)) {
+        Some((a, b)) => precise_bracket(&a, &b).in_range(),
+        None => swap_from_commutator(&x, &y, c),
+    }
+}
+
 /// [exp X, exp Y] from C = [X, Y], by using [exp X, W] = L(X, [X, W]) on each side in turn.
 fn swap_from_commutator<M: Square>(x: &M, y: &M, c: M) -> Result<M, Error> {
     let (_, half_way) = exp_frechet(x.clone(), c)?;
@@ -99,9 +112,9 @@ pub(crate) fn product_defect<M: Square>(x: M, y: M) -> Result<M, Error> {
     }
     let mut swap = swap_from_commutator(&x, &y, c)?;
     let mut exponentials = [
-        Exponential::of(x)?,
-        Exponential::of(y)?,
-        Exponential::of(z)?,
+        Exponential::of(x, None)?,
+        Exponential::of(y, None)?,
+        Exponential::of(z, None)?,
     ];
     for _ in 0..s {
         // With A, B, G the exponentials of X, Y, Z and S = AB − BA, doubling X and Y gives
@@ -112,7 +125,7 @@ pub(crate) fn product_defect<M: Square>(x: M, y: M) -> Result<M, Error> {
             .plus_product(&defect, &g);
         let t = a.times(&swap).plus_product(&swap, &a);
         swap = b.times(&t).plus_product(&t, &b);
-        exponentials.iter_mut().try_for_each(Exponential::square)?;
+        exponentials.iter_mut().try_for_each(|g| g.square(None))?;
     }
     defect.in_range()
 }

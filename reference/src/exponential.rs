@@ -3,9 +3,9 @@
 use nalgebra::allocator::Allocator;
 use nalgebra::{DefaultAllocator, Dim, Matrix, OMatrix, Storage, one, zero};
 
-use crate::balance::Balance;
+use crate::basis::{Alarm, in_safe_basis};
 use crate::kernel::vectorised;
-use crate::real::Format;
+use crate::real::{Format, power_of_two};
 use crate::square::{Square, argument};
 use crate::taylor::{Tangent, scaled_expm1};
 use crate::{Error, Real};
@@ -14,7 +14,7 @@ use crate::{Error, Real};
 ///
 /// Sums the Taylor series of A/2ˢ and squares it s times. The identity is held apart while
 /// squaring, so small entries beside huge ones survive the scaling. Where they would underflow, A is
-/// balanced first.
+/// balanced first. Where the squares cancel, as they do far from normality, A's Schur form is used.
 ///
 /// ```
 /// use lievae_reference::{expm, nalgebra::Matrix2};
@@ -25,7 +25,8 @@ use crate::{Error, Real};
 /// ```
 ///
 /// # Errors
-/// [`Error::Shape`] unless A is square; [`Error::NotFinite`]; [`Error::Overflow`].
+/// [`Error::Shape`] unless A is square; [`Error::NotFinite`]; [`Error::Overflow`];
+/// [`Error::NoConvergence`] if the QR iteration stalls.
 pub fn expm<T: Real, D: Dim>(
     a: &Matrix<T, D, D, impl Storage<T, D, D>>,
 ) -> Result<OMatrix<T, D, D>, Error>
@@ -44,7 +45,7 @@ where
 /// ```
 ///
 /// # Errors
-/// [`Error::Shape`] unless A is square; [`Error::NotFinite`]; [`Error::Overflow`].
+/// As for [`expm`].
 pub fn expm1<T: Real, D: Dim>(
     a: &Matrix<T, D, D, impl Storage<T, D, D>>,
 ) -> Result<OMatrix<T, D, D>, Error>
@@ -68,8 +69,8 @@ where
 /// ```
 ///
 /// # Errors
-/// [`Error::Shape`] unless both are square and of one size; [`Error::NotFinite`];
-/// [`Error::Overflow`] if either result overflows.
+/// As for [`expm`]; [`Error::Shape`] unless E is of A's size; [`Error::Overflow`] if either result
+/// overflows.
 #[expect(
     clippy::type_complexity,
     reason = "an alias would hide a plain pair of matrices"
@@ -115,44 +116,36 @@ pub(crate) fn exp<M: Square>(a: M) -> Result<M, Error> {
 
 /// exp(A) − shift·I.
 fn exp_minus<M: Square>(a: M, shift: M::Entry) -> Result<M, Error> {
-    let balance = Balance::against_underflow(&a);
-    let g = Exponential::of(balanced(&balance, a))?;
-    restored(&balance, shifted(g.f, &g.d, shift))
-}
-
-#[inline(always)]
-fn balanced<M: Square>(balance: &Option<Balance>, a: M) -> M {
-    match balance {
-        None => a,
-        Some(balance) => balance.apply(&a),
-    }
-}
-
-#[inline(always)]
-fn restored<M: Square>(balance: &Option<Balance>, b: M) -> Result<M, Error> {
-    match balance {
-        None => Ok(b),
-        Some(balance) => balance.undo(&b).in_range(),
-    }
+    let [g] = in_safe_basis(
+        [a],
+        #[inline(always)]
+        move |[a], alarm| {
+            let g = Exponential::of(a, alarm)?;
+            Ok([shifted(g.f, &g.d, shift)])
+        },
+    )?;
+    Ok(g)
 }
 
 /// [`expm_frechet`] at a finite matrix.
 pub(crate) fn exp_frechet<M: Square>(a: M, e: M) -> Result<(M, M), Error> {
-    let balance = Balance::against_underflow(&a);
-    let (series, s) = scaled_expm1(Tangent {
-        value: balanced(&balance, a),
-        derivative: balanced(&balance, e),
-    });
-    let mut g = Exponential::from_expm1(series.value);
-    let mut l = series.derivative;
-    for _ in 0..s {
-        // L(2A, E) = G L/2 + L/2 G. E is never scaled, so it cannot underflow.
-        let (matrix, half) = (g.to_matrix(), l.times_power_of_two(-1));
-        l = matrix.times(&half).plus_product(&half, &matrix);
-        g.square()?;
-    }
-    let g = shifted(g.f, &g.d, zero());
-    Ok((restored(&balance, g)?, restored(&balance, l.in_range()?)?))
+    let [g, l] = in_safe_basis(
+        [a, e],
+        #[inline(always)]
+        |[value, derivative], alarm| {
+            let (series, s) = scaled_expm1(Tangent { value, derivative });
+            let mut g = Exponential::from_expm1(series.value);
+            let mut l = series.derivative;
+            for _ in 0..s {
+                // L(2A, E) = G L/2 + L/2 G. E is never scaled, so it cannot underflow.
+                let (matrix, half) = (g.to_matrix(), l.times_power_of_two(-1));
+                l = matrix.times(&half).plus_product(&half, &matrix);
+                g.square(alarm)?;
+            }
+            Ok([shifted(g.f, &g.d, zero()), l.in_range()?])
+        },
+    )?;
+    Ok((g, l))
 }
 
 /// An exponential held as D + F, where D is diagonal with entries 0 or 1.
@@ -167,12 +160,12 @@ pub(crate) struct Exponential<M: Square> {
 }
 
 impl<M: Square> Exponential<M> {
-    #[inline]
-    pub fn of(a: M) -> Result<Self, Error> {
+    #[inline(always)]
+    pub fn of(a: M, alarm: Alarm) -> Result<Self, Error> {
         let (f, s) = scaled_expm1(a);
         let mut g = Self::from_expm1(f);
         for _ in 0..s {
-            g.square()?;
+            g.square(alarm)?;
         }
         Ok(g)
     }
@@ -183,7 +176,7 @@ impl<M: Square> Exponential<M> {
 
     /// Turns exp(A) into exp(2A), by F ← F² + DF + FD.
     #[inline(always)]
-    pub fn square(&mut self) -> Result<(), Error> {
+    pub fn square(&mut self, alarm: Alarm) -> Result<(), Error> {
         let (n, half) = (self.f.size(), M::Entry::nearest(0.5));
         if self.d.is_none() && self.f.diagonal_mut().any(|f| *f < -half) {
             self.d = Some(vec![one(); n]);
@@ -219,8 +212,26 @@ impl<M: Square> Exponential<M> {
                 next
             }
         };
-        self.f = next.in_range()?;
+        let next = next.in_range()?;
+        if let Some(alarm) = alarm {
+            alarm.set(alarm.get() || self.cancels(&next));
+        }
+        self.f = next;
         Ok(())
+    }
+
+    /// Whether ‖|F||F|‖₁ exceeds the square's norm by 4 times the √n that random signs account for.
+    #[inline(never)]
+    fn cancels(&self, next: &M) -> bool {
+        let (f, n, size) = (&self.f, next.size(), |&x: &M::Entry| f64::abs(x.into()));
+        let has_ones = self.d.as_ref().is_none_or(|d| d.contains(&one()));
+        let least = power_of_two(if has_ones { 0 } else { -M::Entry::RANGE });
+        let limit = 4.0 * (n as f64).sqrt() * next.one_norm().max(least);
+        f.one_norm().powi(2) > limit && {
+            let columns = || f.entries().chunks(n).map(|column| column.iter().map(size));
+            let sums: Vec<f64> = columns().map(Iterator::sum).collect();
+            columns().any(|column| column.zip(&sums).map(|(x, sum)| x * sum).sum::<f64>() > limit)
+        }
     }
 
     #[inline(always)]

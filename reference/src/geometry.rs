@@ -5,7 +5,7 @@
 use nalgebra::allocator::Allocator;
 use nalgebra::{DMatrix, DVector, DefaultAllocator, Dim, Matrix, OMatrix, Storage};
 
-use crate::decompose::inner_products;
+use crate::decompose::gram;
 use crate::exponential::exp;
 use crate::real::euclidean_norm;
 use crate::square::{Algebra, Square, all_finite, argument, norm_in_range, same_shape};
@@ -147,7 +147,7 @@ pub fn jacobian_metric<T: Real, R: Dim, C: Dim>(
     jacobian: &Matrix<T, R, C, impl Storage<T, R, C>>,
 ) -> Result<DMatrix<T>, Error> {
     let (rows, columns) = jacobian.shape();
-    gram(&DMatrix::from_fn(rows, columns, |i, j| {
+    metric(&DMatrix::from_fn(rows, columns, |i, j| {
         jacobian[(i, j)].into()
     }))
 }
@@ -320,17 +320,15 @@ fn metric_along<T: Real>(
     let jvp = |direction| decoder.jvp(state, &direction);
     let columns = images(directions.into_iter().map(jvp))?;
     let rows = columns.first().map_or(0, DVector::len);
-    gram(&DMatrix::from_fn(rows, columns.len(), |i, j| {
+    metric(&DMatrix::from_fn(rows, columns.len(), |i, j| {
         columns[j][i].into()
     }))
 }
 
-/// JᵀJ, exactly symmetric. The sums are long, so they are in `f64` for either type.
-fn gram<T: Real>(jacobian: &DMatrix<f64>) -> Result<DMatrix<T>, Error> {
+/// JᵀJ. The sums are long, so they are in `f64` for either type.
+fn metric<T: Real>(jacobian: &DMatrix<f64>) -> Result<DMatrix<T>, Error> {
     all_finite(jacobian.as_slice(), Error::NotFinite)?;
-    let mut metric = inner_products(jacobian, jacobian);
-    metric.fill_upper_triangle_with_lower_triangle();
-    metric.map(T::nearest).in_range()
+    gram(jacobian).map(T::nearest).in_range()
 }
 
 /// A decoder's outputs, which must be finite and of one length.

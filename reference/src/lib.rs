@@ -23,6 +23,7 @@
 mod adjoint;
 mod algebra;
 mod balance;
+mod basis;
 mod batch;
 mod bracket;
 mod condition;

@@ -6,6 +6,7 @@ use nalgebra::{Complex, ComplexField, DMatrix, Matrix2};
 
 use crate::Error;
 use crate::kernel::vectorised;
+use crate::square::Square;
 
 type Matrix = DMatrix<f64>;
 
@@ -111,6 +112,71 @@ pub(crate) fn sylvester(u: &Matrix, blocks: &[Block], mut c: Matrix) -> Result<M
         )?;
     }
     Ok(c)
+}
+
+/// Turns T into the D = S⁻¹TS that couples no two eigenvalues whose real parts are more than `width`
+/// apart, and returns the unit triangular S, unless it is I. D keeps T's diagonal blocks.
+pub(crate) fn decouple(
+    t: &mut Matrix,
+    blocks: &[Block],
+    width: f64,
+) -> Result<Option<Matrix>, Error> {
+    let mut reals: Vec<f64> = blocks.iter().map(|block| block.eigenvalue.re).collect();
+    reals.sort_by(f64::total_cmp);
+    let cuts = cuts(&reals, width);
+    if cuts.is_empty() {
+        return Ok(None);
+    }
+    let cluster = |block: &Diagonal| cuts.partition_point(|&cut| cut <= block.re);
+    let (n, diagonal) = (t.nrows(), Diagonal::all(t, blocks));
+    let (mut s, mut d) = (Matrix::identity(n, n), t.clone());
+    for (count, j) in diagonal.iter().enumerate() {
+        let negated = Diagonal {
+            rows: j.rows.clone(),
+            re: -j.re,
+            im: j.im,
+            n: -j.n,
+        };
+        for i in diagonal[..count].iter().rev() {
+            // Block (i, j) of TS = SD is T_ii S_ij − S_ij T_jj − D_ij = C, where one unknown is 0.
+            let places = || {
+                i.rows
+                    .clone()
+                    .flat_map(|p| j.rows.clone().map(move |q| (p, q)))
+            };
+            let within = |(p, q)| (p - i.rows.start, q - j.rows.start);
+            let mut c = Matrix2::zeros();
+            for (p, q) in places() {
+                let term = |k| s[(p, k)] * d[(k, q)] - t[(p, k)] * s[(k, q)];
+                c[within((p, q))] = (i.rows.end..j.rows.start).map(term).sum::<f64>() - t[(p, q)];
+            }
+            let (s_ij, d_ij) = if cluster(i) == cluster(j) {
+                (Matrix2::zeros(), -c)
+            } else {
+                (i.solve(&negated, c)?, Matrix2::zeros())
+            };
+            for at in places() {
+                (s[at], d[at]) = (s_ij[within(at)], d_ij[within(at)]);
+            }
+        }
+    }
+    *t = d.in_range()?;
+    s.in_range().map(Some)
+}
+
+/// The first number of each cluster but the first, once sorted numbers have been cut at their widest
+/// gaps until no cluster is wider than `width`.
+fn cuts(sorted: &[f64], width: f64) -> Vec<f64> {
+    let gap = |&k: &usize| sorted[k] - sorted[k - 1];
+    match (1..sorted.len()).max_by(|a, b| gap(a).total_cmp(&gap(b))) {
+        Some(k) if sorted[sorted.len() - 1] - sorted[0] > width => [
+            cuts(&sorted[..k], width),
+            vec![sorted[k]],
+            cuts(&sorted[k..], width),
+        ]
+        .concat(),
+        _ => vec![],
+    }
 }
 
 /// A diagonal block of a function of T, as re·I + N with N² = −im²·I. For one row, N is 0.

@@ -3,7 +3,7 @@
 
 use std::f64::consts::PI;
 
-use lievae_reference::nalgebra::{DMatrix, dmatrix};
+use lievae_reference::nalgebra::{DMatrix, dmatrix, dvector};
 use lievae_reference::*;
 
 type Matrix = DMatrix<f64>;
@@ -95,6 +95,66 @@ fn dexp_is_inverted_past_the_radius_of_its_series() -> Result<(), Error> {
     let (x, y) = (dmatrix![0.0, -1.5 * PI; 1.5 * PI, 0.0], scattered(2, 0));
     // ad X has the eigenvalues ±3πi, where dexp shrinks by 3π/2.
     assert_close(&dexp_inverse(&x, &dexp(&x, &y)?)?, &y, x.norm() * 1.5 * PI);
+    Ok(())
+}
+
+#[test]
+fn dexp_is_inverted_where_the_eigenvalues_are_far_apart() -> Result<(), Error> {
+    // Where X is diagonal, entry (i, j) is multiplied by z/(eᶻ − 1) at z = λ_i − λ_j.
+    let (p, y) = (expm(&scattered(5, 1))?, scattered(5, 2));
+    for spread in [1.0, 10.0, 40.0, 400.0] {
+        let values = dvector![0.3, -1.0, 0.31, 1.0, -0.2] * spread;
+        let factor = |z: f64| if z == 0.0 { 1.0 } else { z / z.exp_m1() };
+        let w = Matrix::from_fn(5, 5, |i, j| y[(i, j)] * factor(values[i] - values[j]));
+        let moved = batch([Matrix::from_diagonal(&values), y.clone(), w], |m| {
+            conjugate(&p, &m)
+        })?;
+        assert_close(
+            &dexp_inverse(&moved[0], &moved[1])?,
+            &moved[2],
+            2.0 * spread,
+        );
+    }
+    // dexp_X fixes X and I, here with complex eigenvalues.
+    for (x, _) in pairs() {
+        let fixed = &x + Matrix::identity(x.nrows(), x.nrows()).normalize();
+        assert_close(&dexp_inverse(&(x * 100.0), &fixed)?, &fixed, 200.0);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_dense_matrix_far_from_normal_loses_no_more_than_its_condition() -> Result<(), Error> {
+    // A reflection whose entries are ±½ fills in a triangular matrix of integers without rounding.
+    let q = Matrix::identity(4, 4).add_scalar(-0.5);
+    for seed in 0..20 {
+        let t = (scattered(4, seed).upper_triangle() * 2000.0).map(f64::round);
+        let t = Matrix::from_fn(4, 4, |i, j| if i == j { 1.0 - i as f64 } else { t[(i, j)] });
+        let (a, g) = (&q * &t * &q, &q * expm(&t)? * &q);
+        let bound = 5.0 * f64::EPSILON * expm_condition(&t)?;
+        assert!((expm(&a)? - &g).norm() <= bound * g.norm());
+        let l = &a * &g;
+        assert!((expm_frechet(&a, &a)?.0 - &g).norm() <= bound * g.norm());
+        assert!((expm_frechet(&a, &a)?.1 - l).norm() <= bound * a.norm() * g.norm());
+    }
+    Ok(())
+}
+
+#[test]
+fn the_order_swap_of_two_half_turns_keeps_its_digits() -> Result<(), Error> {
+    // J² = −I, so exp(θJ) = cos θ + J sin θ.
+    let (j, k) = (
+        dmatrix![0.0, -1.0; 1.0, 0.0],
+        dmatrix![1.0, -2.0; 1.0, -1.0],
+    );
+    let angle = PI - 1e-6;
+    let expected = commutator(&j, &k)? * angle.sin().powi(2);
+    let condition = angle / angle.sin();
+    assert_close(
+        &order_swap(&(j * angle), &(k * angle))?,
+        &expected,
+        condition * expected.norm(),
+    );
     Ok(())
 }
 

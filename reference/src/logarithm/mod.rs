@@ -8,11 +8,9 @@ use nalgebra::allocator::Allocator;
 use nalgebra::{DMatrix, DefaultAllocator, Dim, Matrix, OMatrix, Storage};
 
 use self::series::{InverseSquaring, RADIUS, TERMS};
-use crate::balance::Balance;
-use crate::bracket::precise_difference;
+use crate::basis::Basis;
 use crate::real::{exponent, largest};
-use crate::schur::Schur;
-use crate::square::{Algebra, Square, narrowed, widened};
+use crate::square::{Square, narrowed, widened};
 use crate::{Error, Real};
 
 /// The real principal logarithm: the X with exp(X) = A whose eigenvalues have imaginary parts
@@ -100,13 +98,11 @@ where
     )
 }
 
-/// log A, and the steps from A to it: A/2^`shift`, balanced, is Q T Q⁻¹.
+/// log A, and the steps from A to it: A/2^`shift` is T in the `basis`.
 struct Logarithm {
     value: DMatrix<f64>,
     shift: i32,
-    balance: Balance,
-    /// Q and Q⁻¹, unless Q is I.
-    basis: Option<[DMatrix<f64>; 2]>,
+    basis: Basis,
     log_t: InverseSquaring,
 }
 
@@ -120,27 +116,22 @@ impl Logarithm {
             (size - 1000).max(0)
         };
         let a = a.times_power_of_two(-shift);
-        let balance = Balance::of(&a);
-        let b = balance.apply(&a);
+        let mut basis = Basis::balancing(&a);
+        let b = basis.apply(&a);
 
         let f = b.clone().plus_identity(-1.0);
-        let (log_b, basis, log_t) = if f.one_norm() <= RADIUS {
+        let (log, log_t) = if f.one_norm() <= RADIUS {
             let log_t = InverseSquaring::near_identity(f)?;
-            (log_t.value(), None, log_t)
+            (log_t.value(), log_t)
         } else {
-            let Schur { q, t } = Schur::of(b.clone())?;
+            let [t, r] = basis.triangularise(b)?;
             let log_t = InverseSquaring::triangular(&t).map_err(on_the_cut)?;
-            let q_inverse = nearly_orthogonal_inverse(&q);
-            // B = Q(T + R)Q⁻¹, where R is the rounding of the QR iteration.
-            let r = q_inverse.times(&precise_difference([&b, &q], [&q, &t]));
-            let log = corrected(&log_t, r).map_err(on_the_cut)?;
-            (q.times(&log).times(&q_inverse), Some([q, q_inverse]), log_t)
+            (corrected(&log_t, r).map_err(on_the_cut)?, log_t)
         };
-        let value = balance.undo(&log_b).plus_identity(f64::from(shift) * LN_2);
+        let value = basis.undo(&log).plus_identity(f64::from(shift) * LN_2);
         Ok(Self {
             value,
             shift,
-            balance,
             basis,
             log_t,
         })
@@ -148,14 +139,9 @@ impl Logarithm {
 
     fn derivative(&self, e: DMatrix<f64>) -> Result<DMatrix<f64>, Error> {
         let size = exponent(largest(e.as_slice()));
-        let e = self.balance.apply(&e.times_power_of_two(-size));
-        let l = match &self.basis {
-            None => self.log_t.derivative(e, TERMS)?,
-            Some([q, inverse]) => q
-                .times(&self.log_t.derivative(inverse.times(&e).times(q), TERMS)?)
-                .times(inverse),
-        };
-        Ok(self.balance.undo(&l).times_power_of_two(size - self.shift))
+        let e = self.basis.apply(&e.times_power_of_two(-size));
+        let l = self.log_t.derivative(e, TERMS)?;
+        Ok(self.basis.undo(&l).times_power_of_two(size - self.shift))
     }
 }
 
@@ -166,13 +152,6 @@ fn on_the_cut(error: Error) -> Error {
     } else {
         error
     }
-}
-
-/// Q⁻¹ = Qᵀ − (QᵀQ − I)Qᵀ, to first order.
-fn nearly_orthogonal_inverse(q: &DMatrix<f64>) -> DMatrix<f64> {
-    let (transpose, identity) = (q.transpose(), q.zero_like().plus_identity(1.0));
-    let excess = precise_difference([&transpose, q], [&identity, &identity]).times(&transpose);
-    transpose.minus(&excess)
 }
 
 /// log(T + R), to first order in R.
