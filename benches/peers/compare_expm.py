@@ -63,7 +63,7 @@ def contenders(process: "subprocess.Popen[str]", op: str, a: Mat, e: Mat) -> dic
 def versus(times: dict[str, float], ours: str, peers: list[str]) -> str:
     best = min(peers, key=times.__getitem__)
     ours_time, peer_time = (f"{float(f'{times[name]:.3g}'):g}" for name in (ours, best))
-    return f"{ours_time} | {peer_time} {best} | {times[best] / times[ours]:.1f}"
+    return f"{ours_time} | {peer_time} {best.split('_')[0]} | {times[best] / times[ours]:.1f}"
 
 
 def rows(op: str, label: str, norm: float, times: dict[str, float]) -> str:

@@ -165,7 +165,7 @@ proptest! {
 
     #[test]
     fn fixed_sizes_and_views_equal_dynamic_matrices([x, y] in algebra_elements(6..=6)) {
-        // 3×3 and 6×6 lie on either side of the switch to faer's product.
+        // 3×3 and 6×6 lie on either side of the switch to the tiled product.
         let fixed = [&x, &y].map(|a| SMatrix::<f64, 6, 6>::from_column_slice(a.as_slice()));
         prop_assert_eq!(every_function!(&fixed[0], &fixed[1]), every_function!(&x, &y));
 

@@ -37,15 +37,14 @@ pub(crate) fn inner_products(a: &Matrix, b: &Matrix) -> Matrix {
     multiply(lend(a).transpose(), lend(b))
 }
 
-/// AᵀA, exactly symmetric, in half the work of [`inner_products`].
-pub(crate) fn gram(a: &Matrix) -> Matrix {
+/// Adds the lower triangle of AᵀA to that of `sum`.
+pub(crate) fn add_gram(sum: &mut Matrix, a: &Matrix) {
     let (n, a, full) = (a.ncols(), lend(a), Rectangular);
-    let mut gram = Matrix::zeros(n, n);
-    let out = MatMut::from_column_major_slice_mut(gram.as_mut_slice(), n, n);
+    let out = MatMut::from_column_major_slice_mut(sum.as_mut_slice(), n, n);
     triangular::matmul(
         out,
         TriangularLower,
-        Accum::Replace,
+        Accum::Add,
         a.transpose(),
         full,
         a,
@@ -53,8 +52,6 @@ pub(crate) fn gram(a: &Matrix) -> Matrix {
         1.0,
         Par::Seq,
     );
-    gram.fill_upper_triangle_with_lower_triangle();
-    gram
 }
 
 /// A⁻¹, by LU with partial pivoting.

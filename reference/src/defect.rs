@@ -78,14 +78,17 @@ fn swap<M: Square>(x: M, y: M) -> Result<M, Error> {
     }
     let c = precise_bracket(&x, &y);
     // Two half turns are both near −I, whatever C is. Then it is the derivatives that cancel.
-    let less_its_scalar = |g: M| {
+    let less_its_scalar = |g: &M| {
         let scalar: f64 = (*g.entries().first()?).into();
-        let rest = g.plus_identity(-scalar);
+        let rest = g.clone().plus_identity(-scalar);
         (16.0 * rest.one_norm() < scalar.abs() * c.one_norm().min(1.0)).then_some(rest)
     };
-    match less_its_scalar(a).zip(less_its_scalar(b)) {
-        Some((a, b)) => precise_bracket(&a, &b).in_range(),
-        None => swap_from_commutator(&x, &y, c),
+    if let Some((a, b)) = less_its_scalar(&a).zip(less_its_scalar(&b)) {
+        return precise_bracket(&a, &b).in_range();
+    }
+    match harmless_difference(&a, &y, &y.times(&a)) {
+        Ok(Some(half_way)) => Ok(exp_frechet(y, half_way)?.1),
+        _ => swap_from_commutator(&x, &y, c),
     }
 }
 

@@ -5,7 +5,7 @@
 use nalgebra::allocator::Allocator;
 use nalgebra::{DMatrix, DVector, DefaultAllocator, Dim, Matrix, OMatrix, Storage};
 
-use crate::decompose::gram;
+use crate::decompose::add_gram;
 use crate::exponential::exp;
 use crate::real::euclidean_norm;
 use crate::square::{Algebra, Square, all_finite, argument, norm_in_range, same_shape};
@@ -146,10 +146,7 @@ pub fn pullback_metric<T: Real, R: Dim, C: Dim>(
 pub fn jacobian_metric<T: Real, R: Dim, C: Dim>(
     jacobian: &Matrix<T, R, C, impl Storage<T, R, C>>,
 ) -> Result<DMatrix<T>, Error> {
-    let (rows, columns) = jacobian.shape();
-    metric(&DMatrix::from_fn(rows, columns, |i, j| {
-        jacobian[(i, j)].into()
-    }))
+    gram(jacobian.shape(), |i, j| jacobian[(i, j)])
 }
 
 /// The d×d metric ZᵀMZ on the coordinates t: the inner products of the images ∂x̂/∂t_j.
@@ -320,15 +317,25 @@ fn metric_along<T: Real>(
     let jvp = |direction| decoder.jvp(state, &direction);
     let columns = images(directions.into_iter().map(jvp))?;
     let rows = columns.first().map_or(0, DVector::len);
-    metric(&DMatrix::from_fn(rows, columns.len(), |i, j| {
-        columns[j][i].into()
-    }))
+    gram((rows, columns.len()), |i, j| columns[j][i])
 }
 
-/// JᵀJ. The sums are long, so they are in `f64` for either type.
-fn metric<T: Real>(jacobian: &DMatrix<f64>) -> Result<DMatrix<T>, Error> {
-    all_finite(jacobian.as_slice(), Error::NotFinite)?;
-    gram(jacobian).map(T::nearest).in_range()
+/// JᵀJ, summed in `f64` over blocks of rows that stay in cache.
+fn gram<T: Real>(
+    (rows, columns): (usize, usize),
+    entry: impl Fn(usize, usize) -> T,
+) -> Result<DMatrix<T>, Error> {
+    const BLOCK: usize = 256;
+    let mut sum = DMatrix::zeros(columns, columns);
+    for top in (0..rows).step_by(BLOCK) {
+        let block = DMatrix::from_fn(BLOCK.min(rows - top), columns, |i, j| {
+            entry(top + i, j).into()
+        });
+        all_finite(block.as_slice(), Error::NotFinite)?;
+        add_gram(&mut sum, &block);
+    }
+    sum.fill_upper_triangle_with_lower_triangle();
+    sum.map(T::nearest).in_range()
 }
 
 /// A decoder's outputs, which must be finite and of one length.

@@ -159,6 +159,25 @@ fn the_order_swap_of_two_half_turns_keeps_its_digits() -> Result<(), Error> {
 }
 
 #[test]
+fn the_order_swap_of_unlike_scales_keeps_its_digits() -> Result<(), Error> {
+    let (x, y) = (
+        dmatrix![-2.09, -14198.0; -0.00137, -3.37],
+        dmatrix![-0.045, 0.7; -0.028, -0.26],
+    );
+    // Written out, the difference loses only some two bits here.
+    let expected = commutator(&expm(&x)?, &expm(&y)?)?;
+    assert_close(&order_swap(&x, &y)?, &expected, expected.norm());
+    Ok(())
+}
+
+#[test]
+fn the_metric_of_a_tall_jacobian_sums_every_row() -> Result<(), Error> {
+    let jacobian = Matrix::from_fn(1000, 7, |i, j| ((i * i + 3 * j + i * j) % 11) as f64);
+    assert_eq!(jacobian_metric(&jacobian)?, jacobian.tr_mul(&jacobian));
+    Ok(())
+}
+
+#[test]
 fn lyndon_coefficients_have_the_published_counts_and_sum_to_the_series() -> Result<(), Error> {
     let (series, mut counts) = (LyndonSeries::new(14)?, [0; 14]);
     for term in series.terms().filter(|term| *term.coefficient.numer() != 0) {

@@ -1,6 +1,6 @@
 //! From anything that NumPy takes for a real array to nalgebra's matrices, and back.
 
-use lievae_reference::nalgebra::{DMatrix, DVector};
+use lievae_reference::nalgebra::{DMatrix, DMatrixView, DVector, Dyn};
 use lievae_reference::{Error, Real, batch};
 use numpy::prelude::*;
 use numpy::{Element, PyArray1, PyArrayDyn, PyReadonlyArrayDyn, PyUntypedArray};
@@ -80,12 +80,28 @@ pub fn vector(object: &Object) -> PyResult<Vec<f64>> {
     }
 }
 
-pub fn matrix(object: &Object) -> PyResult<DMatrix<f64>> {
+/// Lends a matrix to `work` as it lies in memory.
+pub fn with_view<R>(
+    object: &Object,
+    work: impl FnOnce(DMatrixView<f64, Dyn, Dyn>) -> R,
+) -> PyResult<R> {
     let array = array(object)?;
-    match array.shape() {
-        &[rows, columns] => Ok(DMatrix::from_row_slice(rows, columns, array.as_slice()?)),
-        shape => Err(wrong_shape("a matrix", shape)),
-    }
+    let &[rows, columns] = array.shape() else {
+        return Err(wrong_shape("a matrix", array.shape()));
+    };
+    Ok(work(DMatrixView::from_slice_with_strides(
+        array.as_slice()?,
+        rows,
+        columns,
+        columns,
+        1,
+    )))
+}
+
+pub fn matrix(object: &Object) -> PyResult<DMatrix<f64>> {
+    with_view(object, |view| {
+        DMatrix::from_fn(view.nrows(), view.ncols(), |i, j| view[(i, j)])
+    })
 }
 
 pub fn matrices(object: &Object) -> PyResult<Vec<DMatrix<f64>>> {

@@ -7,7 +7,9 @@ use lievae_reference::{self as lie, Decoder, Error};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use crate::arrays::{Object, detached, flattened, from_matrix, matrices, matrix, vector};
+use crate::arrays::{
+    Object, detached, flattened, from_matrix, matrices, matrix, vector, with_view,
+};
 use crate::errors::{ShapeError, raise};
 
 /// A Python object with the methods of `lievae.Decoder`, and the first exception that they raised.
@@ -94,8 +96,9 @@ pub fn state_jacobian_by_t<'py>(
 /// 25.0
 #[pyfunction]
 pub fn jacobian_metric<'py>(py: Python<'py>, jacobian: &Object) -> PyResult<Object<'py>> {
-    let jacobian = matrix(jacobian)?;
-    detached(py, || lie::jacobian_metric(&jacobian))
+    with_view(jacobian, |view| {
+        detached(py, || lie::jacobian_metric(&view))
+    })?
 }
 
 /// M = JᵀJ, where J is the Jacobian of the decoder's image by state.ravel().
