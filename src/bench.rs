@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use lievae_backend::{Array, Device, KernelTime};
 
-use crate::data::{Dataset, ImageShape, InMemory};
+use crate::data::{Dataset, ImageShape, InMemory, read_batch};
 use crate::model::{self, stream};
 use crate::train::{Calibration, MEANS, Phase, State, Trainer};
 use crate::{Error, Settings};
@@ -29,6 +29,7 @@ pub fn trainer<'d>(
     (settings.phase1_epochs, settings.phase2_epochs) = (1, 1);
     // Running means that never move keep C·D̄ above Δ̄. The arithmetic is the same at any decay.
     settings.phase2_decay = 1.0 - 1e-6;
+    warm(data);
     let model = model::named(&settings, data.shape());
     let mut state = State::new(&settings, &*model, data)?;
     if phase == Phase::Two {
@@ -45,6 +46,25 @@ pub fn trainer<'d>(
         }));
     }
     Trainer::resume(state, model, data, device)
+}
+
+/// Reads images from all over the data. A renderer builds each of its scenes when it is first asked
+/// for, which a run does within seconds, and a timing of a few small batches would never finish.
+fn warm(data: &dyn Dataset) {
+    let noise = stream("warm", 0, 0);
+    let words = (0..).flat_map(|index| noise.bits(index));
+    let indices: Vec<_> = words
+        .take(data.len().min(4096))
+        .map(|word| word as usize % data.len())
+        .collect();
+    let mut pixels = vec![0; 64 * data.shape().bytes()];
+    for indices in indices.chunks(64) {
+        read_batch(
+            data,
+            indices,
+            &mut pixels[..indices.len() * data.shape().bytes()],
+        );
+    }
 }
 
 /// The median time of a step, in milliseconds, over `steps` timings of a [`trainer`].

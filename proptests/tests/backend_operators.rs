@@ -43,6 +43,24 @@ fn the_fixed_list_passes_on_every_device() {
     }
 }
 
+/// One of the three convolutions between images of these sizes and channels.
+fn convolution(
+    kind: usize,
+    [batch, height, width, large, small]: [usize; 5],
+    seed: u64,
+) -> Expression {
+    let weights = [small, large, 4, 4];
+    let (large, small) = (
+        [batch, 2 * height, 2 * width, large],
+        [batch, height, width, small],
+    );
+    match kind {
+        0 => Expression::of(Conv, &[&large, &weights], seed),
+        1 => Expression::of(ConvTranspose, &[&small, &weights], seed),
+        _ => Expression::of(ConvWeights, &[&large, &small], seed),
+    }
+}
+
 proptest! {
     #![proptest_config(config(48))]
 
@@ -144,20 +162,25 @@ proptest! {
 
     #[test]
     fn convolutions(
-        kind in 0..3,
-        [batch, height, width, large, small] in
-            (select(vec![1, 2, 3, 9, 19, 37]), 1..=13_usize, 1..=13_usize, prop_oneof![1..=4_usize, columns()], columns())
-                .prop_map(<[usize; 5]>::from)
-                .prop_filter("too slow for the reference", |sizes| sizes.iter().product::<usize>() <= 30_000),
+        kind in 0..3_usize,
+        sizes in (select(vec![1, 2, 3, 9, 19, 37]), 1..=13_usize, 1..=13_usize, prop_oneof![1..=4_usize, columns()], columns())
+            .prop_map(<[usize; 5]>::from)
+            .prop_filter("too slow for the reference", |sizes| sizes.iter().product::<usize>() <= 30_000),
         seed: u64,
     ) {
-        let weights = [small, large, 4, 4];
-        let (large, small) = ([batch, 2 * height, 2 * width, large], [batch, height, width, small]);
-        agrees(&match kind {
-            0 => Expression::of(Conv, &[&large, &weights], seed),
-            1 => Expression::of(ConvTranspose, &[&small, &weights], seed),
-            _ => Expression::of(ConvWeights, &[&large, &small], seed),
-        })?;
+        agrees(&convolution(kind, sizes, seed))?;
+    }
+
+    /// Whole vectors of channels, which in f32 go by Winograd's method.
+    #[test]
+    fn convolutions_in_blocks(
+        kind in 0..3_usize,
+        sizes in (select(vec![1, 2, 5, 19]), 2..=8_usize, 2..=8_usize, select(vec![16, 32]), select(vec![16, 48]))
+            .prop_map(<[usize; 5]>::from)
+            .prop_filter("too slow for the reference", |sizes| sizes.iter().product::<usize>() <= 30_000),
+        seed: u64,
+    ) {
+        agrees(&convolution(kind, sizes, seed))?;
     }
 
     #[test]

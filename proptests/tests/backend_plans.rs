@@ -77,6 +77,13 @@ fn a_stack_of_convolutions_is_one_stage_that_stays_within_its_tiles() {
 }
 
 #[test]
+fn wide_and_narrow_convolutions_get_tiles_of_their_own() {
+    let plan = plan(&[256, 128, 128, 3], &Pass::ALL, convolutions);
+    let tiles: Vec<_> = plan.stages.iter().map(|stage| stage.tile).collect();
+    assert_eq!(tiles, [2, 16]);
+}
+
+#[test]
 fn an_exponential_is_one_stage() {
     let plan = plan(&[64, 10, 10], &Pass::ALL, |x| lie::expm1(x, 5));
     assert_eq!((plan.stages.len(), plan.arena_bytes), (1, 0));

@@ -84,6 +84,10 @@ fn convolutions() -> Vec<(String, Expression)> {
         [3, 4, 6, 3, 17],
         [2, 3, 2, 4, 1],
         [5, 2, 1, 19, 40],
+        // Whole vectors of channels go by Winograd's method: in even blocks, and in several bands
+        // of blocks that hang over an odd edge.
+        [3, 2, 4, 16, 32],
+        [1, 15, 17, 16, 16],
     ];
     let each = |[batch, height, width, large, small]: [usize; 5]| {
         let weights: &[usize] = &[small, large, 4, 4];

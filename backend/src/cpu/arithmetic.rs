@@ -62,6 +62,9 @@ impl Arithmetic {
 
     /// Stores a view, walked as a matrix with a row for each term of the sum, as a second factor.
     pub fn pack(self, view: &Walk, source: &[f32], columns: usize, words: &mut [f32]) {
+        if self.bf16.is_none() {
+            return view.copy(source, words);
+        }
         with_scratch(self.depth() * words.len(), |matrix| {
             view.copy(source, matrix);
             for (rows, words) in matrix

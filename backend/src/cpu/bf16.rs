@@ -66,19 +66,41 @@ impl Bf16 {
 
 #[target_feature(enable = "avx512bw,avx512bf16")]
 fn narrow(numbers: &[f32], halves: &mut [i16]) {
-    for (from, to) in numbers.chunks(32).zip(halves.chunks_mut(32)) {
+    let vector = |from: &[f32], to: &mut [i16]| {
         let (low, high) = from.split_at(from.len().min(16));
         store(round(low, high), to);
+    };
+    // The whole vectors go apart from the rest, so that their masks are constants.
+    let ((from, from_rest), (to, to_rest)) =
+        (numbers.as_chunks::<32>(), halves.as_chunks_mut::<32>());
+    for (from, to) in from.iter().zip(to) {
+        vector(from, to);
+    }
+    if !from_rest.is_empty() {
+        vector(from_rest, to_rest);
     }
 }
 
 #[target_feature(enable = "avx512bw,avx512bf16")]
 fn interleave(low: &[f32], high: &[f32], halves: &mut [i16]) {
     let order: [i16; 32] = std::array::from_fn(|k| (k / 2 + k % 2 * 16) as i16);
-    let mut highs = high.chunks(16);
-    for (low, to) in low.chunks(16).zip(halves.chunks_mut(32)) {
-        let rounded = round(low, highs.next().unwrap_or_default());
-        store(_mm512_permutexvar_epi16(bytemuck::cast(order), rounded), to);
+    let vector = |low: &[f32], high: &[f32], to: &mut [i16]| {
+        store(
+            _mm512_permutexvar_epi16(bytemuck::cast(order), round(low, high)),
+            to,
+        );
+    };
+    let whole = low.len().min(high.len()) / 16 * 16;
+    let both = low.as_chunks::<16>().0.iter().zip(high.as_chunks::<16>().0);
+    for ((low, high), to) in both.zip(halves.as_chunks_mut::<32>().0) {
+        vector(low, high, to);
+    }
+    let mut highs = high[whole..].chunks(16);
+    for (low, to) in low[whole..]
+        .chunks(16)
+        .zip(halves[2 * whole..].chunks_mut(32))
+    {
+        vector(low, highs.next().unwrap_or_default(), to);
     }
 }
 

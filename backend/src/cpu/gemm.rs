@@ -5,6 +5,7 @@
 //! how a convolution multiplies its patches where they lie, with no matrix of patches.
 
 use std::marker::PhantomData;
+use std::slice::SliceIndex;
 
 use pulp::{MemMask, Simd, WithSimd};
 
@@ -15,7 +16,7 @@ use super::prefetch::{self, BYTES_A_TERM};
 /// for each row, and each j < columns. In bf16, A and B are words of two numbers, and · is their dot product.
 #[derive(Clone, Copy)]
 pub(super) struct Gemm<'t> {
-    pub rows: &'t [Row],
+    pub rows: RowRange<'t>,
     pub segments: &'t [Segment],
     pub run: usize,
     pub a_step: usize,
@@ -27,6 +28,39 @@ pub(super) struct Gemm<'t> {
 pub(super) struct Row {
     pub a: usize,
     pub c: usize,
+}
+
+/// Rows whose offsets never fall, so that the last of any range of them bounds it.
+pub(super) struct Rows(Vec<Row>);
+
+#[derive(Clone, Copy)]
+pub(super) struct RowRange<'t>(&'t [Row]);
+
+impl FromIterator<Row> for Rows {
+    fn from_iter<I: IntoIterator<Item = Row>>(rows: I) -> Self {
+        let rows = Vec::from_iter(rows);
+        assert!(rows.is_sorted_by(|row, next| row.a <= next.a && row.c <= next.c));
+        Self(rows)
+    }
+}
+
+impl Rows {
+    /// The rows of matrices with these strides.
+    pub fn strided(count: usize, a_stride: usize, c_stride: usize) -> Self {
+        let row = |i| Row {
+            a: i * a_stride,
+            c: i * c_stride,
+        };
+        (0..count).map(row).collect()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn range(&self, range: impl SliceIndex<[Row], Output = [Row]>) -> RowRange<'_> {
+        RowRange(&self.0[range])
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -84,10 +118,9 @@ impl Gemm<'_> {
         accumulate: bool,
     ) {
         let c = c.into();
-        let (row_a, row_c) = self
-            .rows
-            .iter()
-            .fold((0, 0), |(a, c), row| (row.a.max(a), row.c.max(c)));
+        let Some(&Row { a: row_a, c: row_c }) = self.rows.0.last() else {
+            return;
+        };
         let (segment_a, segment_b) = self
             .segments
             .iter()
@@ -155,7 +188,7 @@ impl<M: MultiplyAdd> Checked<'_, M> {
         let last = width - (V - 1) * S::F32_LANES;
         // Rebuilding the mask drops pulp's out-of-line load, which would spill the sums.
         let mask = MemMask::new(simd.mask_between_m32s(0, last as u32).mask());
-        for rows in self.gemm.rows.chunks(R) {
+        for rows in self.gemm.rows.0.chunks(R) {
             match (rows.len() > 4, last < S::F32_LANES) {
                 (true, false) => self.tile::<S, R, V, false>(simd, rows, column, mask),
                 (true, true) => self.tile::<S, R, V, true>(simd, rows, column, mask),

@@ -12,6 +12,7 @@ mod memory;
 mod prefetch;
 mod stage;
 mod step;
+mod turn;
 mod walk;
 
 pub use isa::Isa;

@@ -13,6 +13,7 @@ use super::binding::Tile;
 use super::memory::{Memory, with_scratch};
 use super::step::{LoadedStep, Loader, sums_rows};
 use crate::array::volume;
+use crate::passes::schedule::NARROW_TILE;
 use crate::stages::{Place, Stage};
 use crate::{Error, KernelTime};
 
@@ -40,7 +41,8 @@ impl LoadedStage {
         let Stage { rows, tile, .. } = *stage;
         let mut bounds: Vec<_> = if tile < rows && stage.steps.iter().any(sums_rows) {
             // Parts start at even rows, since bf16 takes samples in pairs.
-            let parts = (rows / PART_ROWS).next_power_of_two().clamp(2, MAX_PARTS);
+            let part_rows = tile.clamp(PART_ROWS, NARROW_TILE);
+            let parts = (rows / part_rows).next_power_of_two().clamp(2, MAX_PARTS);
             (0..parts).map(|part| rows * part / parts / 2 * 2).collect()
         } else {
             (0..rows).step_by(tile).collect()

@@ -1,6 +1,6 @@
 //! Reads a strided view in row-major order.
 
-use crate::array::volume;
+use super::turn::turn;
 use crate::plan::View;
 
 /// A view's merged axes, as (size, stride).
@@ -26,8 +26,7 @@ impl Walk {
 
     /// The number of elements after which the view repeats, if it does.
     pub fn period(&self) -> Option<usize> {
-        let inner: Vec<_> = self.0[1..].iter().map(|axis| axis.0).collect();
-        (self.0[0].1 == 0).then(|| volume(&inner))
+        (self.0[0].1 == 0).then(|| elements(&self.0[1..]))
     }
 
     /// Fills `out` with the view's elements from number `start` on.
@@ -76,6 +75,40 @@ impl Walk {
 
     /// Copies the whole view to `out`.
     pub fn copy(&self, source: &[f32], out: &mut [f32]) {
-        self.gather(source, 0, out, |x| x);
+        let (&(lines, line_stride), outer) = self.0.split_last().expect("a walk has an axis");
+        let Some(unit) = outer.iter().position(|&(_, stride)| stride == 1) else {
+            return self.gather(source, 0, out, |x| x);
+        };
+        // The source runs along another axis than the result does: those two make matrices to turn.
+        let (before, len, between) = (&outer[..unit], outer[unit].0, &outer[unit + 1..]);
+        let out_stride = elements(between) * lines;
+        for (i, out) in out
+            .chunks_mut(len * out_stride)
+            .take(elements(before))
+            .enumerate()
+        {
+            for j in 0..elements(between) {
+                let from = &source[offset(before, i) + offset(between, j)..];
+                turn(
+                    [lines, len],
+                    (from, line_stride),
+                    (&mut out[j * lines..], out_stride),
+                );
+            }
+        }
     }
+}
+
+fn elements(axes: &[(usize, usize)]) -> usize {
+    axes.iter().map(|&(size, _)| size).product()
+}
+
+/// Where element number `index` of these axes lies.
+fn offset(axes: &[(usize, usize)], mut index: usize) -> usize {
+    let along = |&(size, stride): &(usize, usize)| {
+        let position;
+        (index, position) = (index / size, index % size);
+        position * stride
+    };
+    axes.iter().rev().map(along).sum()
 }

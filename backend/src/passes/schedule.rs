@@ -6,8 +6,12 @@ use crate::plan::{Buffer, Kernel, Task, View};
 
 /// A task on fewer elements than this is not worth dividing, unless it can join a stage.
 const SMALL: usize = 4096;
-/// A tile has at least this many rows, so that the smallest convolutions still fill a register tile.
-const MIN_TILE: usize = 4;
+/// A row with more elements than this is wide: the second-level cache holds only a few such values.
+const WIDE_ROW: usize = 1 << 14;
+/// The rows in a tile of wide convolutions. bf16 takes samples in pairs.
+const WIDE_TILE: usize = 2;
+/// The same for narrow ones, whose weights outweigh their images, and are read again for each tile.
+pub(crate) const NARROW_TILE: usize = 16;
 /// A stage has at least this many tiles where it has the rows, so that small batches use several cores.
 const MIN_TILES: usize = 8;
 
@@ -98,25 +102,57 @@ pub(super) fn schedule(tasks: &[Task]) -> Vec<Group> {
         };
         let rows_of = |index: usize| divisions[index].as_ref().map(|division| division.rows);
         let rows = rows_of(first).expect("the first waiting task is ready, and did not run alone");
-        let joins =
-            |index: &mut usize| rows_of(*index) == Some(rows) && place(*index, groups.len());
-        let members: Vec<_> = waiting.extract_if(.., joins).collect();
-        let widest = members
-            .iter()
-            .map(|&index| elements(&tasks[index]))
-            .max()
-            .unwrap_or(rows)
-            / rows;
-        let tile = SMALL
-            .div_ceil(widest)
-            .max(MIN_TILE)
-            .min(rows.div_ceil(MIN_TILES));
+        // Wide and narrow convolutions want different tiles, and so different stages.
+        let wide = row_elements(&tasks[first]) > WIDE_ROW;
+        let suits = |task: &Task| match row_elements(task) > WIDE_ROW {
+            true => wide,
+            false => !(wide && is_convolution(task)),
+        };
+        let joins = |index: &mut usize| {
+            rows_of(*index) == Some(rows) && suits(&tasks[*index]) && place(*index, groups.len())
+        };
+        let mut members: Vec<_> = waiting.extract_if(.., joins).collect();
+        // Nothing in the stage waits for a sum over rows. It goes as early as it can, while its
+        // operands are in the cache, and then they can leave it.
+        members.sort_by_key(|&index| match divisions[index] {
+            Some(Division { output: false, .. }) => {
+                let before = dependencies[index].iter().map(|&(other, _)| other);
+                (before.max().unwrap_or(0), true)
+            }
+            _ => (index, false),
+        });
+        let member_tasks = || members.iter().map(|&index| &tasks[index]);
+        let least = match (member_tasks().any(is_convolution), wide) {
+            (false, _) => 1,
+            (true, true) => WIDE_TILE,
+            (true, false) => NARROW_TILE,
+        };
+        let widest = member_tasks().map(row_elements).fold(1, usize::max);
+        let most = rows.div_ceil(MIN_TILES).next_multiple_of(2).min(rows);
+        let tile = SMALL.div_ceil(widest).max(least).min(most);
         groups.push(Group {
             rows,
             tile,
             tasks: members,
         });
     }
+}
+
+fn is_convolution(task: &Task) -> bool {
+    matches!(
+        task.kernel,
+        Kernel::Conv | Kernel::ConvTranspose | Kernel::ConvWeights
+    )
+}
+
+/// The size of a row in the largest of its operands that divide by rows.
+fn row_elements(task: &Task) -> usize {
+    division(task).map_or(0, |division| {
+        let inputs = task.inputs.iter().zip(division.inputs);
+        let views = inputs.chain([(&task.output, division.output)]);
+        let sizes = views.filter_map(|(view, by_rows)| by_rows.then(|| view.volume()));
+        sizes.max().unwrap_or(0) / division.rows
+    })
 }
 
 /// The size of its largest operand.

@@ -4,8 +4,10 @@ use rayon::prelude::*;
 
 use super::{Call, Inputs, Routine};
 use crate::cpu::arithmetic::Arithmetic;
-use crate::cpu::gemm::{Gemm, Output, Row, UNBROKEN};
+use crate::cpu::gemm::{Gemm, Output, RowRange, Rows, UNBROKEN};
 use crate::cpu::memory::with_scratch;
+use crate::cpu::turn::turn;
+use crate::cpu::walk::Walk;
 use crate::stages::Step;
 
 /// The columns of B that one task copies and multiplies by.
@@ -86,7 +88,7 @@ impl Factor {
 /// An m×k by k×n product.
 struct Product {
     arithmetic: Arithmetic,
-    rows: Vec<Row>,
+    rows: Rows,
     k: usize,
     n: usize,
     a_step: usize,
@@ -96,15 +98,9 @@ struct Product {
 
 impl Product {
     fn new([a, b]: [Factor; 2], arithmetic: Arithmetic) -> Self {
-        let rows = (0..a.outer)
-            .map(|i| Row {
-                a: i * a.outer_stride,
-                c: i * b.outer,
-            })
-            .collect();
         Self {
             arithmetic,
-            rows,
+            rows: Rows::strided(a.outer, a.outer_stride, b.outer),
             k: a.k,
             n: b.outer,
             a_step: a.k_stride,
@@ -112,7 +108,7 @@ impl Product {
         }
     }
 
-    fn gemm<'t>(&self, rows: &'t [Row], columns: usize, b_step: usize) -> Gemm<'t> {
+    fn gemm<'t>(&self, rows: RowRange<'t>, columns: usize, b_step: usize) -> Gemm<'t> {
         Gemm {
             rows,
             segments: UNBROKEN,
@@ -125,54 +121,16 @@ impl Product {
 
     /// Copies the first columns of `b` to a dense k×`columns` matrix.
     fn pack(&self, b: &[f32], columns: usize, packed: &mut [f32]) {
-        let [along_k, along_n] = self.b_strides;
-        if along_n == 1 {
-            for (k, row) in packed.chunks_exact_mut(columns).enumerate() {
-                row.copy_from_slice(&b[k * along_k..][..columns]);
-            }
-            return;
-        }
-        // Where B is a transposed matrix, blocks of 4×4 are turned in registers.
-        let (whole_k, whole_n) = if along_k == 1 {
-            (self.k / 4 * 4, columns / 4 * 4)
-        } else {
-            (0, 0)
-        };
-        for j in (0..whole_n).step_by(4) {
-            let [p, q, r, s] =
-                [0, 1, 2, 3].map(|i| b[(j + i) * along_n..][..whole_k].as_chunks::<4>().0);
-            for (rows, (((p, q), r), s)) in packed
-                .chunks_exact_mut(4 * columns)
-                .zip(p.iter().zip(q).zip(r).zip(s))
-            {
-                for (k, row) in turn([*p, *q, *r, *s]).into_iter().enumerate() {
-                    rows[k * columns + j..][..4].copy_from_slice(&row);
+        match self.b_strides {
+            [along_k, 1] => {
+                for (k, row) in packed.chunks_exact_mut(columns).enumerate() {
+                    row.copy_from_slice(&b[k * along_k..][..columns]);
                 }
             }
-        }
-        for (k, row) in packed.chunks_exact_mut(columns).enumerate() {
-            for (j, to) in row
-                .iter_mut()
-                .enumerate()
-                .skip(if k < whole_k { whole_n } else { 0 })
-            {
-                *to = b[k * along_k + j * along_n];
-            }
+            [1, along_n] => turn([columns, self.k], (b, along_n), (packed, columns)),
+            strides => Walk::new(&[self.k, columns], &strides).copy(b, packed),
         }
     }
-}
-
-#[inline(always)]
-fn turn(block: [[f32; 4]; 4]) -> [[f32; 4]; 4] {
-    #[cfg(target_arch = "x86_64")]
-    {
-        let [mut p, mut q, mut r, mut s] = bytemuck::cast(block);
-        // SAFETY: every x86-64 processor has SSE.
-        unsafe { std::arch::x86_64::_MM_TRANSPOSE4_PS(&mut p, &mut q, &mut r, &mut s) };
-        bytemuck::cast([p, q, r, s])
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    std::array::from_fn(|k| block.map(|line| line[k]))
 }
 
 /// One small product for each row of the stage.
@@ -208,7 +166,7 @@ impl Routine for Batched {
                 p.pack(b, p.n, &mut call.scratch[..p.k * p.n]);
                 (b, b_step) = (&*call.scratch, p.n);
             }
-            p.gemm(&p.rows, p.n, b_step)
+            p.gemm(p.rows.range(..), p.n, b_step)
                 .multiply(p.arithmetic, a, b, c, false);
         }
     }
@@ -271,7 +229,8 @@ impl Single {
                 let (column, first_row) = (task % panels * PANEL, task / panels * self.task_rows);
                 let columns = PANEL.min(p.n - column);
                 let gemm = p.gemm(
-                    &p.rows[first_row..p.rows.len().min(first_row + self.task_rows)],
+                    p.rows
+                        .range(first_row..p.rows.len().min(first_row + self.task_rows)),
                     columns,
                     columns,
                 );

@@ -2,7 +2,7 @@
 
 use super::Image;
 use crate::cpu::arithmetic::Arithmetic;
-use crate::cpu::gemm::{Gemm, Row, Segment};
+use crate::cpu::gemm::{Gemm, Row, Rows, Segment};
 use crate::cpu::kernels::{Call, Inputs, Routine};
 use crate::cpu::walk::Walk;
 use crate::stages::Step;
@@ -17,16 +17,12 @@ struct Forward {
     /// The words in a row of a patch.
     run: usize,
     /// One for each pixel of the result.
-    rows: Vec<Row>,
+    rows: Rows,
     /// One for each row of a patch.
     segments: [Segment; 4],
 }
 
-pub(in crate::cpu::kernels) fn forward(
-    step: &Step,
-    tile: usize,
-    arithmetic: Arithmetic,
-) -> Box<dyn Routine> {
+pub(super) fn direct(step: &Step, tile: usize, arithmetic: Arithmetic) -> Box<dyn Routine> {
     let (large, small, weights) = (
         Image::of(&step.inputs[0]),
         Image::of(&step.output),
@@ -93,7 +89,7 @@ impl Routine for Forward {
         {
             let samples = large.copy_into_frames(images, scratch, arithmetic);
             let gemm = Gemm {
-                rows: &self.rows[..samples * small.pixels()],
+                rows: self.rows.range(..samples * small.pixels()),
                 segments: &self.segments,
                 run: self.run,
                 a_step: 1,

@@ -6,16 +6,39 @@
 mod forward;
 mod transpose;
 mod weights;
+mod winograd;
 
-pub(super) use forward::forward;
-pub(super) use transpose::transpose;
-pub(super) use weights::weights;
-
+use super::Routine;
 use crate::cpu::arithmetic::Arithmetic;
-use crate::stages::Operand;
+use crate::stages::{Operand, Step};
+use winograd::Blocks;
 
 /// Small images are taken a few at a time, until a product has this many pixels to work on.
 const MIN_PIXELS: usize = 64;
+
+pub(super) fn forward(step: &Step, tile: usize, arithmetic: Arithmetic) -> Box<dyn Routine> {
+    let (large, small) = (Image::of(&step.inputs[0]), Image::of(&step.output));
+    match Blocks::new(large, small, tile, arithmetic) {
+        Some(blocks) => Box::new(winograd::Forward::new(blocks, &step.inputs[1])),
+        None => forward::direct(step, tile, arithmetic),
+    }
+}
+
+pub(super) fn transpose(step: &Step, tile: usize, arithmetic: Arithmetic) -> Box<dyn Routine> {
+    let (large, small) = (Image::of(&step.output), Image::of(&step.inputs[0]));
+    match Blocks::new(large, small, tile, arithmetic) {
+        Some(blocks) => Box::new(winograd::Transpose::new(blocks, &step.inputs[1])),
+        None => transpose::direct(step, tile, arithmetic),
+    }
+}
+
+pub(super) fn weights(step: &Step, tile: usize, arithmetic: Arithmetic) -> Box<dyn Routine> {
+    let (large, small) = (Image::of(&step.inputs[0]), Image::of(&step.inputs[1]));
+    match Blocks::new(large, small, tile, arithmetic) {
+        Some(blocks) => Box::new(winograd::Weights::new(blocks)),
+        None => weights::direct(step, tile, arithmetic),
+    }
+}
 
 /// The shape of one image.
 #[derive(Clone, Copy)]

@@ -3,16 +3,12 @@
 
 use super::Image;
 use crate::cpu::arithmetic::Arithmetic;
-use crate::cpu::gemm::{Gemm, Row, Segment, UNBROKEN};
+use crate::cpu::gemm::{Gemm, Row, Rows, Segment, UNBROKEN};
 use crate::cpu::kernels::{Call, Inputs, Routine};
 use crate::cpu::walk::Walk;
 use crate::stages::Step;
 
-pub(in crate::cpu::kernels) fn transpose(
-    step: &Step,
-    tile: usize,
-    arithmetic: Arithmetic,
-) -> Box<dyn Routine> {
+pub(super) fn direct(step: &Step, tile: usize, arithmetic: Arithmetic) -> Box<dyn Routine> {
     // The sum runs over the channels of `small`, which must then be whole words.
     let arithmetic = arithmetic.reduced_if(Image::of(&step.inputs[0]).channels.is_multiple_of(2));
     match Image::of(&step.output).channels {
@@ -33,7 +29,7 @@ struct ByParity {
     /// The weights as [ky][kx][small channel][large channel].
     weights: Walk,
     /// One for each pixel of the result with an even row and column.
-    rows: Vec<Row>,
+    rows: Rows,
     /// For each parity, its offset from those pixels and its four taps.
     parities: [(usize, [Segment; 4]); 4],
 }
@@ -108,7 +104,7 @@ impl Routine for ByParity {
             let samples = small.copy_into_frames(images, scratch, self.arithmetic);
             for (offset, segments) in &self.parities {
                 let gemm = Gemm {
-                    rows: &self.rows[..samples * small.pixels()],
+                    rows: self.rows.range(..samples * small.pixels()),
                     segments,
                     run: small.channels / self.arithmetic.depth(),
                     a_step: 1,
@@ -137,7 +133,7 @@ struct ByPatches<const PAIR: usize> {
     patches: Image,
     /// The weights as [small channel][ky][kx][large channel].
     weights: Walk,
-    rows: Vec<Row>,
+    rows: Rows,
 }
 
 impl<const PAIR: usize> ByPatches<PAIR> {
@@ -228,7 +224,7 @@ impl<const PAIR: usize> Routine for ByPatches<PAIR> {
         self.patches.clear_frames(1, patches, 1);
         let columns = self.patches.channels;
         let gemm = Gemm {
-            rows: &self.rows,
+            rows: self.rows.range(..),
             segments: UNBROKEN,
             run: small.channels / self.arithmetic.depth(),
             a_step: 1,

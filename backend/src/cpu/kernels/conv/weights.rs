@@ -6,7 +6,7 @@
 use super::Image;
 use crate::array::dense_strides;
 use crate::cpu::arithmetic::Arithmetic;
-use crate::cpu::gemm::{Gemm, Row, Segment};
+use crate::cpu::gemm::{Gemm, Row, Rows, Segment};
 use crate::cpu::kernels::{Call, Routine};
 use crate::cpu::memory::aligned;
 use crate::cpu::walk::Walk;
@@ -21,18 +21,14 @@ struct Weights {
     small: Image,
     group: usize,
     /// One for each element of a patch. The sums are kept as [ky][kx][large channel][small channel].
-    rows: Vec<Row>,
+    rows: Rows,
     /// One for each row of `small`.
     segments: Vec<Segment>,
     /// The sums in the order of the result.
     result: Walk,
 }
 
-pub(in crate::cpu::kernels) fn weights(
-    step: &Step,
-    tile: usize,
-    arithmetic: Arithmetic,
-) -> Box<dyn Routine> {
+pub(super) fn direct(step: &Step, tile: usize, arithmetic: Arithmetic) -> Box<dyn Routine> {
     let (large, small) = (Image::of(&step.inputs[0]), Image::of(&step.inputs[1]));
     let (framed, group, patch_row) = (
         large.framed(),
@@ -113,7 +109,7 @@ impl Routine for Weights {
                 self.segments[..samples * small.height].chunks(BAND_PIXELS.div_ceil(small.width))
             {
                 let gemm = Gemm {
-                    rows: &self.rows,
+                    rows: self.rows.range(..),
                     segments,
                     run: small.width,
                     a_step: 2 * large.channels,

@@ -1,0 +1,40 @@
+//! Transposes a matrix.
+
+/// `to[k·to_stride + j] = from[j·from_stride + k]`, for j < `lines` and k < `len`.
+pub(super) fn turn(
+    [lines, len]: [usize; 2],
+    (from, from_stride): (&[f32], usize),
+    (to, to_stride): (&mut [f32], usize),
+) {
+    let (whole_lines, whole_len) = (lines / 4 * 4, len / 4 * 4);
+    for j in (0..whole_lines).step_by(4) {
+        let [p, q, r, s] = [0, 1, 2, 3].map(|i| {
+            from[(j + i) * from_stride..][..whole_len]
+                .as_chunks::<4>()
+                .0
+        });
+        for (block, (((p, q), r), s)) in p.iter().zip(q).zip(r).zip(s).enumerate() {
+            for (k, row) in in_registers([*p, *q, *r, *s]).into_iter().enumerate() {
+                to[(4 * block + k) * to_stride + j..][..4].copy_from_slice(&row);
+            }
+        }
+    }
+    for j in 0..lines {
+        for k in if j < whole_lines { whole_len } else { 0 }..len {
+            to[k * to_stride + j] = from[j * from_stride + k];
+        }
+    }
+}
+
+#[inline(always)]
+fn in_registers(block: [[f32; 4]; 4]) -> [[f32; 4]; 4] {
+    #[cfg(target_arch = "x86_64")]
+    {
+        let [mut p, mut q, mut r, mut s] = bytemuck::cast(block);
+        // SAFETY: every x86-64 processor has SSE.
+        unsafe { std::arch::x86_64::_MM_TRANSPOSE4_PS(&mut p, &mut q, &mut r, &mut s) };
+        bytemuck::cast([p, q, r, s])
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    std::array::from_fn(|k| block.map(|line| line[k]))
+}
