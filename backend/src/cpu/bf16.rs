@@ -100,7 +100,8 @@ fn interleave(low: &[f32], high: &[f32], halves: &mut [i16]) {
         .chunks(16)
         .zip(halves[2 * whole..].chunks_mut(32))
     {
-        vector(low, highs.next().unwrap_or_default(), to);
+        // A masked load from an unmapped page, as of a default slice, takes hundreds of cycles.
+        vector(low, highs.next().unwrap_or(&low[..0]), to);
     }
 }
 

@@ -41,9 +41,11 @@ impl LoadedStage {
         let Stage { rows, tile, .. } = *stage;
         let mut bounds: Vec<_> = if tile < rows && stage.steps.iter().any(sums_rows) {
             // Parts start at even rows, since bf16 takes samples in pairs.
-            let part_rows = tile.clamp(PART_ROWS, NARROW_TILE);
-            let parts = (rows / part_rows).next_power_of_two().clamp(2, MAX_PARTS);
-            (0..parts).map(|part| rows * part / parts / 2 * 2).collect()
+            let parts = (rows / PART_ROWS).next_power_of_two().clamp(2, MAX_PARTS);
+            match (PART_ROWS..=NARROW_TILE).contains(&tile) && rows <= MAX_PARTS * tile {
+                true => (0..rows).step_by(tile).collect(),
+                false => (0..parts).map(|part| rows * part / parts / 2 * 2).collect(),
+            }
         } else {
             (0..rows).step_by(tile).collect()
         };

@@ -128,7 +128,9 @@ pub(super) fn schedule(tasks: &[Task]) -> Vec<Group> {
             (true, false) => NARROW_TILE,
         };
         let widest = member_tasks().map(row_elements).fold(1, usize::max);
-        let most = rows.div_ceil(MIN_TILES).next_multiple_of(2).min(rows);
+        // A pass over the weights for a handful of rows would cost more than another core gains.
+        let tiles = MIN_TILES.min(rows.div_ceil(least).next_power_of_two().max(2));
+        let most = rows.div_ceil(tiles).next_multiple_of(2).min(rows);
         let tile = SMALL.div_ceil(widest).max(least).min(most);
         groups.push(Group {
             rows,
