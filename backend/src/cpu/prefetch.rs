@@ -1,9 +1,11 @@
-//! Fetches the next steps' operands from memory while a product keeps the vector units busy.
+//! Fetches the next steps' operands from memory while a product or a formula keeps the vector units busy.
 //!
 //! What passes between stages is too large for any cache, and the step that first touches it, often
 //! a mere ReLU, would otherwise spend most of its time waiting.
 
 use std::cell::Cell;
+
+use crate::plan::ALIGNMENT;
 
 /// The bytes asked for with each term of a register tile's sum: about what memory delivers meanwhile.
 pub(super) const BYTES_A_TERM: usize = 32;
@@ -16,7 +18,7 @@ thread_local! {
     static COUNT: Cell<usize> = const { Cell::new(0) };
 }
 
-/// Replaces what this thread's products will fetch. The memory is never read, so any address will do.
+/// Replaces what this thread's kernels will fetch. The memory is never read, so any address will do.
 pub(super) fn expect(
     operands: impl DoubleEndedIterator<Item = (*const u8, usize)> + ExactSizeIterator,
 ) {
@@ -40,6 +42,16 @@ pub(super) fn next(bytes: usize) -> Option<*const u8> {
     });
     COUNT.set(last + usize::from(len > bytes));
     Some(start)
+}
+
+/// Asks for the next `bytes` at once.
+#[inline(always)]
+pub(super) fn some(bytes: usize) {
+    if let Some(start) = next(bytes) {
+        for offset in (0..bytes).step_by(ALIGNMENT) {
+            line(start.wrapping_add(offset));
+        }
+    }
 }
 
 /// Starts to bring a line to the second-level cache.

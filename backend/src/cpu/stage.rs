@@ -146,12 +146,12 @@ impl LoadedStage {
 }
 
 /// Has each operand from outside the stage fetched by the last product before its first use, which
-/// may be the previous tile's.
+/// may be the previous tile's. Where there is no product, the previous tile's formulas do it.
 fn look_ahead(stage: &Stage, loader: &Loader, steps: &mut [LoadedStep]) {
     let products: Vec<_> = (0..steps.len())
         .filter(|&index| steps[index].operations > 0)
         .collect();
-    let Some(&last) = products.last() else { return };
+    let last = products.last().copied().unwrap_or(0);
     let mut touched = Vec::new();
     for (index, step) in stage.steps.iter().enumerate() {
         for operand in step.inputs.iter().chain([&step.output]) {

@@ -172,7 +172,7 @@ impl LoadedStep {
         // SAFETY: the output is this tile's own rows or this part's own sum, and a stage never lets it
         // overlap an input. Packed weights are only read while tiles run.
         let (output, packed) = unsafe { (&mut *output, &*self.packed(tile.memory)) };
-        if self.operations > 0 {
+        if self.operations > 0 || !self.ahead.is_empty() {
             prefetch::expect(self.ahead.iter().map(|(binding, next_tile)| {
                 let (address, bytes) = tile.locate(binding);
                 let skip = usize::from(*next_tile) * tile.rows.len() * binding.row_bytes;

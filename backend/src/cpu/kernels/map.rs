@@ -5,7 +5,7 @@ use super::{Call, Inputs, Routine};
 use crate::DType;
 use crate::array::volume;
 use crate::cpu::walk::Walk;
-use crate::cpu::{Isa, math};
+use crate::cpu::{Isa, math, prefetch};
 use crate::op::{Binary, Formula, Instruction, Unary};
 use crate::stages::Step;
 
@@ -96,6 +96,10 @@ impl Map {
                 let last = line + 1 == self.formula.len();
                 let out = if last { &mut *result } else { &mut own[..len] };
                 let kept = start > 0 && !last;
+                if !matches!(instruction, Instruction::Constant(_) | Instruction::Load(_)) {
+                    // Memory delivers about a byte while an operator does an element.
+                    prefetch::some(len);
+                }
                 match instruction {
                     Instruction::Constant(_) if kept => {}
                     Instruction::Constant(constant) => out.fill(constant),
