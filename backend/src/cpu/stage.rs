@@ -13,6 +13,7 @@ use super::binding::Tile;
 use super::memory::{Memory, with_scratch};
 use super::step::{LoadedStep, Loader, sums_rows};
 use crate::array::volume;
+use crate::passes::schedule::NARROW_TILE;
 use crate::stages::{Place, Stage};
 use crate::{Error, KernelTime};
 
@@ -41,7 +42,10 @@ impl LoadedStage {
         let mut bounds: Vec<_> = if tile < rows && stage.steps.iter().any(sums_rows) {
             // Parts start at even rows, since bf16 takes samples in pairs.
             let parts = (rows / PART_ROWS).next_power_of_two().clamp(2, MAX_PARTS);
-            (0..parts).map(|part| rows * part / parts / 2 * 2).collect()
+            match (PART_ROWS..=NARROW_TILE).contains(&tile) && rows <= MAX_PARTS * tile {
+                true => (0..rows).step_by(tile).collect(),
+                false => (0..parts).map(|part| rows * part / parts / 2 * 2).collect(),
+            }
         } else {
             (0..rows).step_by(tile).collect()
         };
@@ -142,12 +146,12 @@ impl LoadedStage {
 }
 
 /// Has each operand from outside the stage fetched by the last product before its first use, which
-/// may be the previous tile's.
+/// may be the previous tile's. Where there is no product, the previous tile's formulas do it.
 fn look_ahead(stage: &Stage, loader: &Loader, steps: &mut [LoadedStep]) {
     let products: Vec<_> = (0..steps.len())
         .filter(|&index| steps[index].operations > 0)
         .collect();
-    let Some(&last) = products.last() else { return };
+    let last = products.last().copied().unwrap_or(0);
     let mut touched = Vec::new();
     for (index, step) in stage.steps.iter().enumerate() {
         for operand in step.inputs.iter().chain([&step.output]) {
