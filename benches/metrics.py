@@ -25,8 +25,9 @@ SHAPES3D = [10, 10, 10, 8, 4, 15]
 
 def time_dci(args: argparse.Namespace, folder: Path) -> None:
     """On 3DShapes' factors and ten imperfect codes. lievae's time is that of the whole command."""
-    import sklearn_metrics as peer
     from joblib import Parallel, delayed
+
+    import sklearn_metrics as peer
 
     random = np.random.default_rng(0)
     factors = random.integers(SHAPES3D, size=(args.points, len(SHAPES3D)))
@@ -60,8 +61,9 @@ def time_dci(args: argparse.Namespace, folder: Path) -> None:
 def time_inception(args: argparse.Namespace, folder: Path) -> None:
     """From 64×64 bytes to features, with the weights loaded. Each time is the least of the rounds."""
     import torch
-    import torch_inception as peer
     from safetensors.torch import load_file
+
+    import torch_inception as peer
 
     images = np.random.default_rng(0).integers(256, size=(args.images, 64, 64, 3), dtype=np.uint8)
     np.save(folder / "images.npy", images)

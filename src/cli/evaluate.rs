@@ -100,7 +100,9 @@ impl Evaluate {
             }
             (_, _, [first, second], _) => {
                 let (first, second) = (data::open(first)?, data::open(second)?);
-                let source = format!("{} against {}", first.description(), second.description());
+                let sides = [&first, &second]
+                    .map(|data| format!("{} (as {})", data.description(), data.shape()));
+                let source = sides.join(" against ");
                 (metrics::compare(&*first, &*second, &options)?, source)
             }
             _ => unreachable!("clap requires a run, codes with factors, or two sets of images"),

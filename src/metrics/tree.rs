@@ -1,8 +1,8 @@
 //! Regression trees of depth 3 that try every split of every feature.
 //!
 //! Each feature is sorted once for all trees, and a split keeps its points in order, so a node costs
-//! one pass over them. Targets are summed as integers: equal splits then tie exactly, and a draw
-//! settles the tie, so that copies of a code share its importance.
+//! one pass over them. Targets are summed as integers: equal splits then tie exactly. A draw picks
+//! one of them, and all share the gain, so that copies of a code share its importance.
 
 use std::ops::Range;
 
@@ -85,15 +85,6 @@ pub struct Grower {
     levels: [Vec<Vec<Entry>>; DEPTH - 1],
 }
 
-#[derive(Clone, Copy, Default)]
-struct Split {
-    /// n times the squared error that it removes from a node of n points.
-    gain: f64,
-    feature: usize,
-    /// The number of points on its left.
-    left: usize,
-}
-
 impl Grower {
     /// The greedy least-squares tree. Adds to each feature's gain the squared error that it removes.
     pub fn grow(
@@ -123,30 +114,29 @@ impl Grower {
             let target = |entry: &Entry| self.targets[usize::from(entry.point)];
             let total = orders[0][own.clone()].iter().map(target).sum();
 
-            let (mut best, mut equals) = (Split::default(), 0);
+            // Each feature that has the best gain, and the number of points on its left.
+            let (mut best, mut equals) = (0.0, Vec::new());
             for (feature, order) in orders.iter().enumerate() {
-                let Some((gain, left)) =
-                    best_split(&order[own.clone()], &self.targets, total, best.gain)
-                else {
-                    continue;
-                };
-                equals = if gain > best.gain { 1 } else { equals + 1 };
-                if ties.below(equals) == 0 {
-                    best = Split {
-                        gain,
-                        feature,
-                        left,
-                    };
+                let split = best_split(&order[own.clone()], &self.targets, total, best);
+                if let Some((gain, left)) = split {
+                    if gain > best {
+                        equals.clear();
+                    }
+                    best = gain;
+                    equals.push((feature, left));
                 }
             }
-            if best.left == 0 {
+            if equals.is_empty() {
                 continue;
             }
-            let (order, x) = (&orders[best.feature], features.values[best.feature][0]);
-            let middle = own.start + best.left;
+            for &(feature, _) in &equals {
+                gains[feature] += best / (own.len() * equals.len()) as f64 / scale / scale;
+            }
+            let &(feature, left) = ties.pick(&equals);
+            let (order, x) = (&orders[feature], features.values[feature][0]);
+            let middle = own.start + left;
             let [low, high] = [middle - 1, middle].map(|place| x[usize::from(order[place].point)]);
-            tree.0[node] = (best.feature, low.midpoint(high).min(high.next_down()));
-            gains[best.feature] += best.gain / own.len() as f64 / scale / scale;
+            tree.0[node] = (feature, low.midpoint(high).min(high.next_down()));
 
             let Some(next) = below.first_mut() else {
                 continue;
@@ -158,7 +148,7 @@ impl Grower {
                 divide(
                     &from[own.clone()],
                     &self.goes_left,
-                    best.left,
+                    left,
                     &mut to[own.clone()],
                 );
             }
@@ -171,7 +161,8 @@ impl Grower {
 
 /// The gain and the left size of a feature's best split, unless that gain is 0 or below `least`.
 ///
-/// With l points on the left whose targets sum to s, of n that sum to t, it is (ns − lt)² / l(n − l).
+/// With l points on the left whose targets sum to s, of n that sum to t, it is (ns − lt)² / l(n − l),
+/// which is n times the squared error that the split removes.
 #[inline(never)]
 fn best_split(order: &[Entry], targets: &[i64], total: i64, least: f64) -> Option<(f64, usize)> {
     const MARGIN: f64 = 1.0 - 1e-12;

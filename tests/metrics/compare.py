@@ -96,7 +96,9 @@ def check_factors(checks: Checks) -> None:
         parts = np.split(drawn_order(1800), [1200])
         train, test = ((mu[part], factors[part]) for part in parts)
         theirs = within(1e-9, peer.mig(train) | peer.sap(train, test))
-        theirs |= within(1e-9, peer.categories(*((category[part], factors[part]) for part in parts)))
+        theirs |= within(
+            1e-9, peer.categories(*((category[part], factors[part]) for part in parts))
+        )
         theirs |= within(5e-3, peer.dci([peer.boost(train, test, k) for k in range(4)]))
         compare(f"same split, mixing {mixing}", checks.evaluate(*files), theirs)
 
@@ -135,8 +137,9 @@ def pictures(seed: int, count: int, *shape: int) -> np.ndarray:
 
 def check_inception(checks: Checks) -> None:
     import torch
-    import torch_inception as peer
     from safetensors.torch import load_file, save_file
+
+    import torch_inception as peer
 
     def compare(case: str, network: peer.Network, weights: str, images: np.ndarray) -> np.ndarray:
         np.save(checks.folder / "images.npy", images)
@@ -154,7 +157,9 @@ def check_inception(checks: Checks) -> None:
         compare("timm", timm, standard, pictures(1, *shape))
 
     # Flat patches with sharp edges, as the data sets have, are the hardest for Winograd's rounding.
-    sides = [pictures(seed, 24, 4 * seed, 4, 3).repeat(16 // seed, 1).repeat(16, 2) for seed in (1, 2)]
+    sides = [
+        pictures(seed, 24, 4 * seed, 4, 3).repeat(16 // seed, 1).repeat(16, 2) for seed in (1, 2)
+    ]
     expected = frechet(*(compare("timm", timm, standard, side) for side in sides))
     for name, side in zip("ab", sides):
         np.save(checks.folder / f"{name}.npy", side)
@@ -164,7 +169,9 @@ def check_inception(checks: Checks) -> None:
     checks.expect("FID against itself", checks.evaluate("--fid", "a.npy", "a.npy")["fid"], 0)
 
     # Random weights, as `weights` in fid.rs.
-    shapes = {n.removesuffix(".conv.weight"): list(w.shape) for n, w in real.items() if ".conv." in n}
+    shapes = {
+        n.removesuffix(".conv.weight"): list(w.shape) for n, w in real.items() if ".conv." in n
+    }
     shapes = {name: shape for name, shape in sorted(shapes.items()) if "Aux" not in name}
     weights = {}
     for k, (name, shape) in enumerate(shapes.items()):
@@ -179,8 +186,12 @@ def check_inception(checks: Checks) -> None:
     for variant, classes in [("torchvision", 1000), ("pytorch-fid", 1008)]:
         state |= {"fc.weight": torch.zeros(classes, 2048), "fc.bias": torch.zeros(classes)}
         save_file(state, checks.folder / "random.safetensors")
-        network = peer.of_pytorch_fid(state) if classes == 1008 else peer.resizing(peer.of_timm(state))
-        features = compare(f"random {variant}", network, "random.safetensors", pictures(7, 2, 9, 14, 3))
+        network = (
+            peer.of_pytorch_fid(state) if classes == 1008 else peer.resizing(peer.of_timm(state))
+        )
+        features = compare(
+            f"random {variant}", network, "random.safetensors", pictures(7, 2, 9, 14, 3)
+        )
         checks.stored[variant] = [round(float(x), 5) for x in features.flatten()[::67]]
 
     # Tall, square and wide: the covariances are regular in the first case alone.

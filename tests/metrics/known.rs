@@ -132,7 +132,7 @@ fn copies_of_a_code_close_the_gaps_and_share_the_importance() {
         &result,
         "dci_completeness",
         1.0 - 2f64.ln() / 6f64.ln(),
-        BIAS,
+        1e-9,
     );
 }
 
