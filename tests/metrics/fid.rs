@@ -1,4 +1,4 @@
-//! Inception with random weights, and the distance, held to the values that compare.py stores from timm,
+//! Inception with random weights, and the distance, held to the values that agreement.py stores from timm,
 //! pytorch-fid and SciPy.
 
 use std::collections::BTreeMap;

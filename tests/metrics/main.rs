@@ -8,7 +8,7 @@ mod peers;
 use lievae::data::Factors;
 use lievae::metrics::{Evaluation, Metric, Options, Representation, factors_from_values, score};
 
-/// Number `index` of a sequence on [0, 1): SplitMix64, as `uniform` in compare.py.
+/// Number `index` of a sequence on [0, 1): SplitMix64, as `uniform` in agreement.py.
 fn uniform(seed: u64, index: usize) -> f64 {
     let z = (index as u64 + (seed << 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let z = (z ^ z >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);

@@ -1,4 +1,4 @@
-//! Imperfect codes, held to what scikit-learn made of them. compare.py writes those values and tolerances.
+//! Imperfect codes, held to what scikit-learn made of them. agreement.py writes those values and tolerances.
 
 use std::collections::BTreeMap;
 

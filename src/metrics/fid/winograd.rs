@@ -9,8 +9,20 @@ use pulp::{Arch, Simd, WithSimd};
 use super::convolution::{Geometry, Scratch, append, product, room};
 use super::maps::Maps;
 
-/// The last point is infinity, and the others are the first of these. Small ones keep the rounding small.
-const POINTS: [f64; 8] = [0.0, 1.0, -1.0, 0.5, -2.0, -0.5, 2.0, -0.25];
+/// The last point is infinity, and the others are the first of these. Pairs p, −1/p keep the rounding small.
+const POINTS: [f64; 11] = [
+    0.0,
+    1.0,
+    -1.0,
+    0.5,
+    -2.0,
+    -0.5,
+    2.0,
+    -0.25,
+    4.0,
+    0.75,
+    -4.0 / 3.0,
+];
 const MOST_POINTS: usize = POINTS.len() + 1;
 
 /// About how many tiles go into one product: enough to pay for reading the weights.
@@ -33,7 +45,7 @@ impl Axis {
     fn new(taps: usize) -> Self {
         let m = match taps {
             1 => 1,
-            7 => 3,
+            7 => 6,
             _ => 4,
         };
         let n = m + taps - 1;
@@ -265,8 +277,8 @@ impl WithSimd for Mix<'_> {
             (6, 4) => self.sized::<S, 6, 4>(simd),
             (8, 8) => self.sized::<S, 8, 8>(simd),
             (8, 4) => self.sized::<S, 8, 4>(simd),
-            (9, 9) => self.sized::<S, 9, 9>(simd),
-            (9, 3) => self.sized::<S, 9, 3>(simd),
+            (12, 12) => self.sized::<S, 12, 12>(simd),
+            (12, 6) => self.sized::<S, 12, 6>(simd),
             other => unreachable!("no axis has the mixture {other:?}"),
         }
     }

@@ -1,7 +1,7 @@
 """Holds lievae's metrics to scikit-learn, SciPy, timm and pytorch-fid.
 
-    python tests/metrics/compare.py factors target/debug/lievae
-    python tests/metrics/compare.py inception target/debug/lievae
+    python tests/metrics/agreement.py factors target/debug/lievae
+    python tests/metrics/agreement.py inception target/debug/lievae
 
 `factors` needs scikit-learn. `inception` needs timm and pytorch-fid, downloads the weights, and runs the
 example `inception_features` that lies beside the binary. With --write, each stores the peers' values for
@@ -18,6 +18,7 @@ import sys
 import tempfile
 import zlib
 from pathlib import Path
+from statistics import fmean, stdev
 
 import numpy as np
 
@@ -115,10 +116,10 @@ def check_factors(checks: Checks) -> None:
         options = [*files, "--metrics", "fvm", "--fvm-protocol", protocol, "--seed"]
         runs = [peer.fvm((mu, factors), logvar, category, protocol, seed) for seed in seeds]
         own = [checks.evaluate(*options, seed) for seed in seeds]
-        ours, means = ({k: np.mean([run[k] for run in of]) for k in runs[0]} for of in (own, runs))
+        ours, means = ({k: fmean(run[k] for run in of) for k in runs[0]} for of in (own, runs))
         theirs = of_votes(5000, means)
         if len(seeds) > 1:
-            errors = {k: np.std([run[k] for run in runs], ddof=1) for k in means}
+            errors = {k: stdev(run[k] for run in runs) for k in means}
             theirs = {k: (means[k], 4 * errors[k] * np.sqrt(2 / len(seeds))) for k in means}
         compare(f"votes, {protocol}", ours, theirs)
 
@@ -153,8 +154,8 @@ def check_inception(checks: Checks) -> None:
     standard = peer.standard_weights()
     real = load_file(standard)
     timm = peer.resizing(peer.of_timm(real))
-    for shape in [(5, 64, 64, 3), (2, 28, 28, 1), (1, 299, 299, 3), (2, 400, 130, 3)]:
-        compare("timm", timm, standard, pictures(1, *shape))
+    for size in [(5, 64, 64, 3), (2, 28, 28, 1), (1, 299, 299, 3), (2, 400, 130, 3)]:
+        compare("timm", timm, standard, pictures(1, *size))
 
     # Flat patches with sharp edges, as the data sets have, are the hardest for Winograd's rounding.
     sides = [
