@@ -17,6 +17,7 @@ pub mod data;
 pub mod diagnostics;
 mod error;
 mod export;
+pub mod metrics;
 pub mod model;
 mod ranged;
 mod report;

@@ -3,6 +3,7 @@
 mod bench;
 mod device;
 mod encode;
+mod evaluate;
 mod options;
 mod report;
 mod selfcheck;
@@ -35,6 +36,7 @@ struct Cli {
 enum Command {
     Train(train::Train),
     Encode(encode::Encode),
+    Evaluate(evaluate::Evaluate),
     Report(report::Report),
     Bench(bench::Bench),
     Selfcheck(selfcheck::Selfcheck),
@@ -60,6 +62,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Train(command) => command.run(options),
         Command::Bench(command) => command.run(options),
+        Command::Evaluate(command) => command.run(options),
         Command::Encode(command) => options.device().and_then(|device| command.run(device)),
         Command::Report(command) => options.device().and_then(|device| command.run(device)),
         Command::Selfcheck(command) => options.device().and_then(|device| command.run(device)),
