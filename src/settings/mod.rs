@@ -107,6 +107,8 @@ pub struct Settings {
     pub phase2_decay: f64,
     /// The samples that each pair gets in a step of Phase 2; max(1, ⌊batch / pairs⌋) if not given.
     pub pair_samples: Option<usize>,
+    /// Screening: a step of Phase 2 decodes only this many pairs; all of them if not given.
+    pub hinge_pairs: Option<usize>,
     /// The percentile of Δ̄ / D̄ over the pairs that C is calibrated to.
     pub percentile: f64,
     /// The ε that keeps the denominators of C and R̄ from zero.

@@ -53,6 +53,7 @@ impl Settings {
             phase1_decay: 0.8,
             phase2_decay: 0.95,
             pair_samples: None,
+            hinge_pairs: None,
             percentile: 90.0,
             epsilon: 1e-8,
             c_min: 1e-4,
