@@ -1,15 +1,15 @@
-//! Codes and reconstructions as a NumPy npz file.
+//! Results as files that other tools read: NumPy's npz, and CSV.
 
 use std::io::{self, Seek, Write};
 use std::path::Path;
 
-use lievae_backend::Array;
 use npyz::WriterBuilder;
+use serde_json::Value;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
 use crate::data::Dataset;
-use crate::run::write_atomically;
+use crate::run::{write_atomically, write_bytes};
 use crate::{Error, Inference};
 
 /// The reconstructions in memory at once.
@@ -37,18 +37,14 @@ impl Inference {
                 ("logvar", &codes.logvar),
                 ("logits", &codes.logits),
             ] {
-                write_array(
-                    &mut zip,
-                    name,
-                    &array.shape,
-                    [Ok(array.clone())].into_iter(),
-                    path,
-                )?;
+                write_array(&mut zip, name, &array.shape, [Ok(array.data.clone())], path)?;
             }
             if reconstruct {
                 let chunks = (0..count).step_by(CHUNK).map(|start| {
                     let rows = start..count.min(start + CHUNK);
-                    self.decode(&codes.mu.rows(rows.clone()), &codes.logits.rows(rows))
+                    Ok(self
+                        .decode(&codes.mu.rows(rows.clone()), &codes.logits.rows(rows))?
+                        .data)
                 });
                 write_array(
                     &mut zip,
@@ -63,11 +59,12 @@ impl Inference {
     }
 }
 
-fn write_array(
+/// Adds an array to an npz file, from its elements in pieces.
+pub(crate) fn write_array<T: npyz::AutoSerialize>(
     zip: &mut ZipWriter<impl Write + Seek>,
     name: &str,
     shape: &[usize],
-    chunks: impl Iterator<Item = Result<Array, Error>>,
+    chunks: impl IntoIterator<Item = Result<Vec<T>, Error>>,
     path: &Path,
 ) -> Result<(), Error> {
     let options = SimpleFileOptions::default()
@@ -82,7 +79,48 @@ fn write_array(
         .writer(io::BufWriter::new(zip));
     let mut npy = npy.begin_nd().map_err(Error::at(path))?;
     for chunk in chunks {
-        npy.extend(chunk?.data).map_err(Error::at(path))?;
+        npy.extend(chunk?).map_err(Error::at(path))?;
     }
     npy.finish().map_err(Error::at(path))
+}
+
+/// Rows of cells under named columns.
+pub(crate) struct Table {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<Value>>,
+}
+
+impl Table {
+    /// From the columns' names, with spaces between, and records that are tuples in that order or
+    /// structs with those fields.
+    pub fn new(columns: &str, records: impl IntoIterator<Item = impl serde::Serialize>) -> Self {
+        let columns: Vec<_> = columns.split_whitespace().map(String::from).collect();
+        let row = |record| match serde_json::json!(record) {
+            Value::Array(cells) => cells,
+            mut object => columns.iter().map(|key| object[key].take()).collect(),
+        };
+        Self {
+            rows: records.into_iter().map(row).collect(),
+            columns,
+        }
+    }
+
+    /// Writes CSV. Text that a spreadsheet would take for a formula gets a leading apostrophe.
+    pub fn write(&self, path: &Path) -> Result<(), Error> {
+        let cell = |value: &Value| match value {
+            Value::Null => String::new(),
+            Value::String(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => {
+                format!("'{text}")
+            }
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        let mut csv = csv::Writer::from_writer(Vec::new());
+        csv.write_record(&self.columns).map_err(Error::at(path))?;
+        for row in &self.rows {
+            csv.write_record(row.iter().map(cell))
+                .map_err(Error::at(path))?;
+        }
+        write_bytes(path, &csv.into_inner().map_err(Error::at(path))?)
+    }
 }

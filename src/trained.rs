@@ -1,6 +1,9 @@
 //! A model with its weights, and what can be asked of it.
 
-use lievae_backend::{Array, Device, Session};
+use std::cell::Cell;
+use std::collections::HashMap;
+
+use lievae_backend::{Array, Device, Precision, Session, Tensor};
 
 use crate::data::{Dataset, ImageShape, read_batch};
 use crate::model::{self, Model, Scope, Weights};
@@ -56,10 +59,11 @@ impl Trained {
         for (name, array) in &self.weights {
             session.set(name, &array.shape, &array.data)?;
         }
-        let about = self.at(self.step, Weights::new());
         Ok(Inference {
-            about,
+            about: self.clone(),
             model,
+            precision: device.precision(),
+            plans: HashMap::new(),
             session,
             doublings: INITIAL_DOUBLINGS,
             encoders: Default::default(),
@@ -92,14 +96,21 @@ impl Trained {
 
 /// A trained model on a device. It involves no noise, and a row's result does not depend on the others.
 pub struct Inference {
-    about: Trained,
-    model: Box<dyn Model>,
+    pub(crate) about: Trained,
+    pub(crate) model: Box<dyn Model>,
+    pub(crate) precision: Precision,
+    /// Those of [`evaluate`](Self::evaluate), by their names and the shapes of their inputs.
+    plans: HashMap<String, Evaluation>,
     session: Session,
     doublings: u32,
     /// The plans for batches of 1, 2, 4, … [`BATCH`].
     encoders: [Ranged; BATCH.ilog2() as usize + 1],
     decoders: [Ranged; BATCH.ilog2() as usize + 1],
 }
+
+/// A plan, the doublings that it has needed so far, and the number of its results.
+#[derive(Default)]
+struct Evaluation(Ranged, u32, Cell<usize>);
 
 impl Inference {
     /// The posteriors of the images at `indices`, in that order.
@@ -108,13 +119,7 @@ impl Inference {
     /// [`Error::ImageShape`] unless the images have the model's shape; [`Error::Input`] for an
     /// index past the data's end; [`Error::Backend`] if the weights are not the model's.
     pub fn encode(&mut self, data: &dyn Dataset, indices: &[usize]) -> Result<Codes, Error> {
-        self.about.expect_shape(data.shape())?;
-        if let Some(index) = indices.iter().find(|&&index| index >= data.len()) {
-            return Err(Error::Input(format!(
-                "there is no image {index} among {}",
-                data.len()
-            )));
-        }
+        self.expect_images(data, indices)?;
         let (image, [latents, categories]) = (self.about.image, self.widths());
         let batch = indices.len().min(BATCH).next_power_of_two();
         let [input, outputs @ ..] =
@@ -196,8 +201,49 @@ impl Inference {
         Ok(images)
     }
 
+    /// Any expression of the model and some arrays. One name must always mean one expression.
+    pub(crate) fn evaluate<const I: usize>(
+        &mut self,
+        name: &str,
+        inputs: [&Array; I],
+        build: impl for<'g> Fn(&dyn Model, &Scope<'g>, [Tensor<'g>; I]) -> Vec<Tensor<'g>>,
+    ) -> Result<Vec<Array>, Error> {
+        let key = format!("{name}{:?}", inputs.map(|input| &input.shape));
+        let [input, output] = ["in", "out"].map(|side| {
+            let key = key.clone();
+            move |k: usize| format!("{key}.{side}.{k}")
+        });
+        for (k, array) in inputs.iter().enumerate() {
+            self.session.set(&input(k), &array.shape, &array.data)?;
+        }
+        let Evaluation(plan, doublings, results) = self.plans.entry(key).or_default();
+        let write = |scope: &Scope| {
+            let given = std::array::from_fn(|k| scope.graph().read(&input(k), &inputs[k].shape));
+            let values = build(&*self.model, scope, given);
+            results.set(values.len());
+            for (k, value) in values.into_iter().enumerate() {
+                scope.graph().write(&output(k), value);
+            }
+        };
+        plan.run(&mut self.session, doublings, write, too_large)?;
+        (0..results.get())
+            .map(|k| Ok(self.session.get(&output(k))?))
+            .collect()
+    }
+
+    pub(crate) fn expect_images(&self, data: &dyn Dataset, indices: &[usize]) -> Result<(), Error> {
+        self.about.expect_shape(data.shape())?;
+        match indices.iter().find(|&&index| index >= data.len()) {
+            Some(index) => Err(Error::Input(format!(
+                "there is no image {index} among {}",
+                data.len()
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// The number of continuous latents, and of logits.
-    fn widths(&self) -> [usize; 2] {
+    pub(crate) fn widths(&self) -> [usize; 2] {
         [
             self.about.settings.d,
             self.about.settings.categories.iter().sum(),

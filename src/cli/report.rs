@@ -1,33 +1,63 @@
 //! `lievae report`.
 
-use std::path::PathBuf;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
 
-use lievae::{Device, Error, Run, data};
+use lievae::data::{self, Dataset};
+use lievae::{Device, Error, Run, Trained, report};
 use serde_json::json;
 
 use super::Outcome;
+use super::options::positive;
 
-/// Write a run's report.html again; the run may still be training
+/// Write a run's report.html and its figures, or compare several runs; they may still be training
 #[derive(clap::Args)]
 pub struct Report {
-    /// The folder of a run
-    run: PathBuf,
-    /// An HDF5, npz or npy file of images for the pictures [default: the run's own]
+    /// The folders of runs. The page compares them, and then goes into the first
+    #[arg(required = true, value_name = "RUN")]
+    runs: Vec<PathBuf>,
+    /// The images to measure and to show [default: each run's own]
     #[arg(long, value_name = "PATH")]
     data: Option<PathBuf>,
+    /// Images unlike those, which the uncertainty is asked to spot
+    #[arg(long, value_name = "PATH")]
+    unfamiliar: Option<PathBuf>,
+    /// Measure N images [default: up to 512, and fewer for a run that has hardly trained]
+    #[arg(long, value_name = "N", value_parser = positive::<NonZero<usize>>)]
+    images: Option<NonZero<usize>>,
+    /// The folder for report.html and figures/ [default: the first run's]
+    #[arg(long, value_name = "FOLDER")]
+    out: Option<PathBuf>,
+}
+
+/// The images at a path, or else those that the model was trained on.
+pub fn open_images(path: Option<&Path>, model: &Trained) -> Result<Box<dyn Dataset>, Error> {
+    path.map_or_else(|| model.settings.open_data(), |path| Ok(data::open(path)?))
 }
 
 impl Report {
     pub fn run(self, device: Device) -> Result<Outcome, Error> {
-        let run = Run::open(self.run)?;
-        let data = match &self.data {
-            Some(path) => data::open(path)?,
-            None => run.model()?.settings.open_data()?,
+        let mut runs = Vec::new();
+        for folder in &self.runs {
+            let run = Run::open(folder)?;
+            runs.push((open_images(self.data.as_deref(), &run.model()?)?, run));
+        }
+        let (data, first) = &runs[0];
+        let unfamiliar = self.unfamiliar.as_deref();
+        let unfamiliar = unfamiliar.map(|path| open_images(Some(path), &first.model()?));
+        let unfamiliar = unfamiliar.transpose()?;
+        let options = report::Options {
+            images: self.images.map(NonZero::get),
+            unfamiliar: unfamiliar.as_deref(),
         };
-        let report = run.write_report(&*data, device)?.display().to_string();
+        let subjects = runs.iter().map(|(data, run)| run.subject(&**data, device));
+        let folder = self.out.as_deref().unwrap_or(first.folder());
+        let page = report::write(subjects.collect::<Result<_, _>>()?, folder, &options)?;
+        let [page, figures] = [page, folder.join(report::FIGURES)].map(|p| p.display().to_string());
+        let data = data.description();
         Ok(Outcome {
-            text: format!("Wrote {report}. The images: {}", data.description()),
-            json: json!({ "report": report, "data": data.description() }),
+            text: format!("Wrote {page}, and its figures in {figures}. The images: {data}"),
+            json: json!({ "report": page, "figures": figures, "data": data }),
             success: true,
         })
     }

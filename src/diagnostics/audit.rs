@@ -1,16 +1,15 @@
-//! Holds a few live samples of G, D and Δ to the reference.
+//! Holds a few live samples of G, D, Δ and U to the reference.
 
 use lievae_backend::Precision;
-use lievae_backend::noise::Stream;
 use lievae_reference::nalgebra::DMatrix;
 use lievae_reference::{self as reference, Decoder};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::probe::Measurement;
+use super::matrix;
 use crate::Error;
 
-const SAMPLES: u32 = 5;
+pub(super) const SAMPLES: usize = 5;
 /// Nearly commuting X and Y leave D and Δ as small differences of products of size ‖X‖‖Y‖, and no
 /// f32 arithmetic knows them better than those. So an error is taken relative to the value plus
 /// this share of that size: at the default tolerance, about 60 roundings of it.
@@ -26,51 +25,60 @@ pub struct Audit {
     /// The median sample of Δ. The worst would not do: now and then a ReLU's input is zero within
     /// rounding, and f32 and f64 then rightly differ on whether a tiny difference passes it.
     pub delta: f64,
+    /// The median sample of U, where it is measured. Training does not measure it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub u: Option<f64>,
 }
 
 /// What the back end was given, and what it made of that.
-pub(crate) struct Sample<'a> {
+pub(super) struct Sample {
     pub pair: (usize, usize),
-    pub t: &'a [f32],
-    pub state: &'a [f32],
-    pub group: &'a [f32],
+    pub t: Vec<f32>,
+    pub state: Vec<f32>,
+    pub group: Vec<f32>,
     pub d: f32,
     pub delta: f32,
+    /// e_s, and U at G·e_s.
+    pub u: Option<(Vec<f32>, f32)>,
 }
 
 impl Audit {
-    pub(crate) fn of(
-        measurement: &Measurement,
+    /// `gain` is the decoder's usual response to a matrix of norm 1, or zero if that is not known.
+    /// Where the decoder is blind to a move, its response is rounding of that size.
+    pub(super) fn of(
+        samples: &[Sample],
+        generators: &[DMatrix<f64>],
         decoder: &(dyn Decoder + Sync),
-        choices: Stream,
+        gain: f64,
     ) -> Result<Self, Error> {
-        let generators = &measurement.generators;
-        let generators: Vec<_> = (0..generators.shape[0])
-            .map(|j| matrix(generators.shape[1], generators.row(j)))
-            .collect();
-        let check = |index| {
-            let [pair, row, ..] = choices.bits(index);
-            measurement.sample(pair, row).errors(&generators, decoder)
-        };
-        let errors = (0..SAMPLES)
-            .into_par_iter()
-            .map(check)
+        let errors = samples
+            .par_iter()
+            .map(|sample| sample.errors(generators, decoder, gain))
             .collect::<Result<Vec<_>, _>>()?;
-        let ranked = |term: fn(&Self) -> f64, rank: u32| {
+        let ranked = |term: fn(&Self) -> f64, rank: usize| {
             // `abs` clears the sign of a NaN, which then ranks above every number.
             let mut errors: Vec<_> = errors.iter().map(|errors| term(errors).abs()).collect();
             errors.sort_by(f64::total_cmp);
-            errors[rank as usize]
+            errors[rank]
         };
+        let (worst, median) = (samples.len() - 1, samples.len() / 2);
         Ok(Self {
-            g: ranked(|e| e.g, SAMPLES - 1),
-            d: ranked(|e| e.d, SAMPLES - 1),
-            delta: ranked(|e| e.delta, SAMPLES / 2),
+            g: ranked(|e| e.g, worst),
+            d: ranked(|e| e.d, worst),
+            delta: ranked(|e| e.delta, median),
+            u: errors[0].u.map(|_| ranked(|e| e.u.unwrap_or(0.0), median)),
         })
     }
 
-    /// Fails if any error is above the tolerance, or NaN. Δ alone goes through the decoder's layers,
-    /// so its tolerance grows as the root of their rounding error: it keeps the same share of digits.
+    /// Each term that was audited, by its symbol.
+    pub(crate) fn terms(&self) -> impl Iterator<Item = (&'static str, f64)> + use<> {
+        [("G", self.g), ("D", self.d), ("Δ", self.delta)]
+            .into_iter()
+            .chain(self.u.map(|u| ("U", u)))
+    }
+
+    /// Fails if any error is above the tolerance, or NaN. Δ and U go through the decoder's layers,
+    /// so their tolerance grows as the root of its rounding error: it keeps the same share of digits.
     pub(crate) fn check(
         &self,
         tolerance: f64,
@@ -78,11 +86,8 @@ impl Audit {
         step: u64,
     ) -> Result<(), Error> {
         let decoded = tolerance * (precision.epsilon() / Precision::F32.epsilon()).sqrt();
-        for (term, disagreement, tolerance) in [
-            ("G", self.g, tolerance),
-            ("D", self.d, tolerance),
-            ("Δ", self.delta, decoded),
-        ] {
+        let tolerances = [tolerance, tolerance, decoded, decoded];
+        for ((term, disagreement), tolerance) in self.terms().zip(tolerances) {
             if disagreement > tolerance || disagreement.is_nan() {
                 return Err(Error::Drifted {
                     step,
@@ -96,11 +101,12 @@ impl Audit {
     }
 }
 
-impl Sample<'_> {
+impl Sample {
     fn errors(
         &self,
         generators: &[DMatrix<f64>],
         decoder: &dyn Decoder,
+        gain: f64,
     ) -> Result<Audit, reference::Error> {
         let n = generators[0].nrows();
         let t: Vec<f64> = self.t.iter().map(|&t| t.into()).collect();
@@ -111,29 +117,51 @@ impl Sample<'_> {
 
         let group = reference::group_element(generators, &t)?;
         let d = reference::bch_deviation(&x, &y)?;
-        let state = matrix(n, self.state);
+        let state = matrix(n, &self.state);
         let delta = reference::decoded_order_swap(decoder, &x, &y, &state)?;
         // Δ follows the swap, so its floor is the swap's, times the decoder's gain.
         let swap = reference::order_swap(&x, &y)?.norm();
         let delta_floor = if swap > 0.0 {
-            delta * floor / swap
+            delta * floor / swap + CANCELLATION * gain * (swap + floor)
         } else {
             f64::INFINITY
         };
+        let u = self.u.as_ref().map(|(origin, found)| {
+            let (origin, sides) = (matrix(n, origin), [self.pair.0, self.pair.1]);
+            let exact = uncertainty(decoder, generators, &t, &origin, sides)?;
+            let speed = sides.map(|k| generators[k].norm()).into_iter().sum::<f64>();
+            Ok::<_, reference::Error>(relative(*found, exact, CANCELLATION * gain * speed))
+        });
         Ok(Audit {
-            g: (matrix(n, self.group) - &group).norm() / group.norm().max(1.0),
+            g: (matrix(n, &self.group) - &group).norm() / group.norm().max(1.0),
             d: relative(self.d, d, floor),
             delta: relative(self.delta, delta, delta_floor),
+            u: u.transpose()?,
         })
     }
+}
+
+/// U of one pair. It takes two derivatives of the decoder, where the whole metric would take d.
+fn uncertainty(
+    decoder: &dyn Decoder,
+    generators: &[DMatrix<f64>],
+    t: &[f64],
+    origin: &DMatrix<f64>,
+    sides: [usize; 2],
+) -> Result<f64, reference::Error> {
+    let state = reference::group_element(generators, t)? * origin;
+    let velocities = reference::state_jacobian_by_t(generators, t, origin)?;
+    let [first, second] = sides.map(|k| {
+        let (rows, columns) = state.shape();
+        let velocity = DMatrix::from_row_slice(rows, columns, velocities.column(k).as_slice());
+        decoder.jvp(&state, &velocity)
+    });
+    let metric = reference::jacobian_metric(&DMatrix::from_columns(&[first?, second?]))?;
+    reference::pair_uncertainty(&metric, 0, 1)
 }
 
 fn relative(found: f32, exact: f64, floor: f64) -> f64 {
     // A norm is the root of a sum of squares, and below this their digits underflow in f32.
     let smallest = f64::from(f32::MIN_POSITIVE / f32::EPSILON).sqrt();
     (f64::from(found) - exact).abs() / (exact + floor + smallest)
-}
-
-fn matrix(rows: usize, row_major: &[f32]) -> DMatrix<f64> {
-    DMatrix::from_row_slice(rows, row_major.len() / rows, row_major).cast()
 }

@@ -1,22 +1,64 @@
 //! Where the generators fail to commute, and how much of that the decoder shows.
+//!
+//! The measurements are methods of [`Inference`](crate::Inference), and take any
+//! [`Model`](crate::model::Model) that has an [`Orbit`](crate::model::Orbit).
+//!
+//! ```no_run
+//! use lievae::diagnostics::{Options, Path};
+//! use lievae::{Device, Run, data::DSprites};
+//!
+//! let (run, data) = (Run::open("runs/dsprites")?, DSprites::new());
+//! let mut model = run.model()?.on(Device::default())?;
+//! let options = Options { calibration: run.calibration()?, ..Options::default() };
+//! let diagnosis = model.diagnose(&data, &options)?;
+//! for pair in &diagnosis.pairs {
+//!     println!("{} and {}: Δ = {:.3}, {}", pair.i, pair.j, pair.delta, pair.class);
+//! }
+//! let each = model.uncertainty(&data, &[0, 1, 2], &diagnosis)?; // numbers and maps
+//! let effect = model.path_effect(&data, &[0, 1, 2], &Path::square(0, 1, 0.5))?;
+//! # Ok::<(), lievae::Error>(())
+//! ```
 
+mod algebra;
 mod audit;
+mod diagnosis;
+mod files;
+mod hinge;
+mod novelty;
+mod paths;
+mod plans;
 mod probe;
+mod screening;
+mod statistics;
+mod survey;
+mod tally;
+mod uncertainty;
 
-use lievae_backend::Tensor;
+use lievae_backend::{Array, Tensor};
+use lievae_reference::nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
+pub use algebra::Algebra;
 pub use audit::Audit;
+pub use diagnosis::{COLLAPSED_BELOW, Class, Diagnosis, Latent, Pair, THRESHOLD};
+pub(crate) use hinge::{SCREENED, estimates, screened_estimates};
+pub use novelty::{Corrupted, Corruption, Detection};
+pub use paths::{Path, PathEffect};
 pub(crate) use probe::Probe;
+pub use screening::Screening;
+pub(crate) use screening::{hinge_pairs, missed};
+pub use statistics::Estimate;
+pub use survey::Options;
+pub(crate) use survey::draw;
+pub use uncertainty::{ImageScore, Ranking, Uncertainty};
 
-use crate::Settings;
-use crate::model::{Action, Scope};
+use crate::model::{Decoder, Scope};
 
-/// The BCH deviation D (Eq 1) and the decoded order swap Δ (Eq 2) of each row, from its X = t_i·A_i,
-/// its Y = t_j·A_j and its state.
+/// The BCH deviation D (Eq 1) of each row, and at each pixel the distance between its two orders,
+/// whose norm is Δ (Eq 2). A row has its X = t_i·A_i, its Y = t_j·A_j and its state.
 fn deviations<'g>(
     scope: &Scope<'g>,
-    action: &Action<'g>,
+    decoder: &Decoder<'g>,
     [x, y]: [Tensor<'g>; 2],
     states: Tensor<'g>,
 ) -> [Tensor<'g>; 2] {
@@ -25,48 +67,59 @@ fn deviations<'g>(
     let swapped = moved + pair.expm1_y.matmul(moved);
     [
         pair.defect.row_norms(),
-        action
-            .decoder
-            .distance(swapped, pair.swap.matmul(states))
-            .row_norms(),
+        decoder.distance(swapped, pair.swap.matmul(states)),
     ]
 }
 
-/// One step's estimates of D and Δ for every pair. Pair p gets the rows (p·m + r) mod batch, r < m.
-pub(crate) fn estimates<'g>(
+/// As [`deviations`], for each of N images and, within it, each of Q pairs. The pairs are data, the
+/// result of [`listed`], so one small graph serves any number of generators.
+fn deviations_on_grid<'g>(
     scope: &Scope<'g>,
-    action: &Action<'g>,
-    settings: &Settings,
+    decoder: &Decoder<'g>,
+    [generators, t, states, pairs]: [Tensor<'g>; 4],
 ) -> [Tensor<'g>; 2] {
-    let (pairs, batch, d) = (settings.pairs(), action.t.size(0), action.t.size(1));
-    let m = settings
-        .pair_samples
-        .unwrap_or((batch / pairs.len()).max(1));
-    let rows = || 0..pairs.len() * m;
-    let scaled = |side: fn((usize, usize)) -> usize| {
-        let generator = |row: usize| side(pairs[row / m]);
-        let t = action
-            .t
-            .reshape(&[batch * d, 1, 1])
-            .take(0, rows().map(|row| row % batch * d + generator(row)));
-        t * action.generators.take(0, rows().map(generator))
-    };
-    let states = action.state.take(0, rows().map(|row| row % batch));
-    let each = deviations(
-        scope,
-        action,
-        [scaled(|pair| pair.0), scaled(|pair| pair.1)],
-        states,
-    );
-    each.map(|values| {
-        values
-            .reshape(&[pairs.len(), m])
-            .mean(1..2)
-            .reshape(&[pairs.len()])
+    let (images, count, n) = (t.size(0), pairs.size(0), generators.size(1));
+    let scaled = [0, 1].map(|side| {
+        let chosen = one_hot(pairs.take(1, [side]), t.size(1));
+        let amounts = t.matmul(chosen.transpose()).reshape(&[images, count, 1]);
+        (amounts * chosen.matmul(generators.flatten())).reshape(&[images * count, n, n])
+    });
+    deviations(scope, decoder, scaled, repeated(states, count))
+}
+
+/// Pairs as the `rows`×2 input of a plan. Rows past their end name no generator, and measure zero.
+pub(crate) fn listed(pairs: &[(usize, usize)], rows: usize) -> Array {
+    Array::from_fn(&[rows, 2], |k| {
+        pairs
+            .get(k / 2)
+            .map_or(-1.0, |&(i, j)| [i, j][k % 2] as f32)
     })
 }
 
-/// Means of D and of Δ, for each of [`Settings::pairs`].
+/// For a column of whole numbers, rows of `size` with a one at each.
+fn one_hot(indices: Tensor, size: usize) -> Tensor {
+    let places = Array::from_fn(&[size], |k| k as f32);
+    let gap = (indices - indices.graph().constant(&places)).square();
+    gap.if_positive(gap.filled(0.0), gap.filled(1.0))
+}
+
+/// Each row, `times` times running.
+fn repeated(rows: Tensor, times: usize) -> Tensor {
+    rows.take(0, (0..rows.size(0) * times).map(|row| row / times))
+}
+
+fn matrix(rows: usize, row_major: &[f32]) -> DMatrix<f64> {
+    DMatrix::from_row_slice(rows, row_major.len() / rows, row_major).cast()
+}
+
+/// The matrix at each index of the first axis.
+fn matrices(array: &Array) -> Vec<DMatrix<f64>> {
+    (0..array.shape[0])
+        .map(|k| matrix(array.shape[1], array.row(k)))
+        .collect()
+}
+
+/// Means of D and of Δ, for each of [`Settings::pairs`](crate::Settings::pairs).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PairMeans {
     /// The BCH deviations.
@@ -99,11 +152,19 @@ impl PairMeans {
         self.each().map(move |(d, delta)| delta / (c * d + epsilon))
     }
 
-    /// Updates running means with a new measurement.
-    pub(crate) fn take_in(&mut self, new: &Self, decay: f64) {
-        let means = self.d.iter_mut().chain(&mut self.delta);
-        for (mean, &new) in means.zip(new.d.iter().chain(&new.delta)) {
-            *mean = (decay * f64::from(*mean) + (1.0 - decay) * f64::from(new)) as f32;
+    /// max(0, C·D − Δ)² for each pair: its term of the hinge.
+    pub(crate) fn violations(&self, c: f64) -> impl Iterator<Item = f64> {
+        self.each()
+            .map(move |(d, delta)| (c * d - delta).max(0.0).powi(2))
+    }
+
+    /// Updates the running means of the chosen pairs with a new measurement.
+    pub(crate) fn take_in(&mut self, new: &Self, decay: f64, chosen: &[bool]) {
+        for (means, new) in [(&mut self.d, &new.d), (&mut self.delta, &new.delta)] {
+            for pair in (0..chosen.len()).filter(|&pair| chosen[pair]) {
+                let [old, new] = [means[pair], new[pair]].map(f64::from);
+                means[pair] = (decay * old + (1.0 - decay) * new) as f32;
+            }
         }
     }
 

@@ -1,10 +1,12 @@
-//! Measures every pair on a whole batch. One plan encodes the batch, and a second runs once for
-//! each pair, so memory does not grow with the number of pairs.
+//! Measures every pair on a batch of training. One plan encodes the batch, and a second runs once
+//! for each few pairs, so memory does not grow with the number of pairs.
 
+use lievae_backend::noise::Stream;
 use lievae_backend::{Array, Session, Tensor};
+use lievae_reference::Decoder;
 
-use super::audit::Sample;
-use super::{PairMeans, deviations};
+use super::audit::{SAMPLES, Sample};
+use super::{Audit, PairMeans, deviations_on_grid, listed, matrices, screening};
 use crate::data::ImageShape;
 use crate::model::{Model, Scope};
 use crate::ranged::{NORM, Ranged};
@@ -15,9 +17,10 @@ const GENERATORS: &str = "probe.generators";
 const T: &str = "probe.t";
 const GROUP: &str = "probe.group";
 const STATE: &str = "probe.state";
-/// One-hot rows for i and for j.
-const CHOICE: &str = "probe.choice";
+const PAIRS: &str = "probe.pairs";
 const RESULTS: [&str; 2] = ["probe.d", "probe.delta"];
+/// With a screened hinge, each pair is still measured on this many images.
+const FEWEST_IMAGES: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Probe {
@@ -27,7 +30,7 @@ pub(crate) struct Probe {
 
 /// All that a probe saw.
 pub(crate) struct Measurement {
-    pub generators: Array,
+    generators: Array,
     pairs: Vec<(usize, usize)>,
     t: Array,
     group: Array,
@@ -37,7 +40,8 @@ pub(crate) struct Measurement {
 }
 
 impl Probe {
-    /// Measures the session's weights on its current images and noise.
+    /// Measures the session's weights on its current images and noise. With a screened hinge it
+    /// takes only the first few images, so as to cost what the screened pairs would on all.
     pub fn measure(
         &mut self,
         session: &mut Session,
@@ -50,9 +54,10 @@ impl Probe {
             term: NORM.into(),
             value: norm.into(),
         };
+        let batch = settings.batch;
         let encode = |scope: &Scope| {
             let action = model
-                .objective(scope, scope.images(IMAGES, settings.batch, image))
+                .objective(scope, scope.images(IMAGES, batch, image))
                 .action;
             for (name, value) in [
                 (GENERATORS, action.generators),
@@ -66,19 +71,24 @@ impl Probe {
         self.encode.run(session, doublings, encode, too_large)?;
 
         let pairs = settings.pairs();
+        let images = screening::hinge_pairs(settings).map_or(batch, |count| {
+            (batch * count / pairs.len()).max(FEWEST_IMAGES).min(batch)
+        });
+        let at_once = (batch / images).min(pairs.len());
         let mut values = Vec::new();
-        for &(i, j) in &pairs {
-            let choice = Array::from_fn(&[2, settings.d], |k| {
-                f32::from(k == i || k == settings.d + j)
-            });
-            session.set(CHOICE, &choice.shape, &choice.data)?;
-            self.pair.run(
-                session,
-                doublings,
-                |scope| try_pair(scope, model, settings.batch, image),
-                too_large,
-            )?;
-            values.push([session.get(RESULTS[0])?.data, session.get(RESULTS[1])?.data]);
+        for some in pairs.chunks(at_once) {
+            session.set(PAIRS, &[at_once, 2], &listed(some, at_once).data)?;
+            let build = |scope: &Scope| {
+                let whole = scope.images(IMAGES, batch, image);
+                try_pairs(scope, model, whole, [images, at_once]);
+            };
+            self.pair.run(session, doublings, build, too_large)?;
+            let results = [session.get(RESULTS[0])?, session.get(RESULTS[1])?];
+            values.extend((0..some.len()).map(|pair| {
+                let column =
+                    |all: &Array| all.data[pair..].iter().step_by(at_once).copied().collect();
+                results.each_ref().map(column)
+            }));
         }
         let get = |name| session.get(name);
         Ok(Measurement {
@@ -92,30 +102,25 @@ impl Probe {
     }
 }
 
-fn try_pair<'g>(scope: &Scope<'g>, model: &dyn Model, batch: usize, image: ImageShape) {
+fn try_pairs<'g>(
+    scope: &Scope<'g>,
+    model: &dyn Model,
+    batch: Tensor<'g>,
+    [images, pairs]: [usize; 2],
+) {
     let graph = scope.graph();
     // Only the decoder and the shapes are wanted. The encoders feed nothing, and are pruned.
-    let action = model
-        .objective(&scope.aside(), scope.images(IMAGES, batch, image))
-        .action;
+    let action = model.objective(&scope.aside(), batch).action;
     let stored = |name, like: Tensor<'g>| graph.read(name, &like.shape());
-    let (generators, t) = (stored(GENERATORS, action.generators), stored(T, action.t));
-    let choice = graph.read(CHOICE, &[2, t.size(1)]);
-    let scaled = [0, 1].map(|side| {
-        let chosen = choice.take(0, [side]);
-        let generator = chosen
-            .matmul(generators.flatten())
-            .reshape(&generators.shape()[1..]);
-        (t * chosen).sum(1..2).reshape(&[batch, 1, 1]) * generator
-    });
-    for (name, values) in RESULTS.into_iter().zip(deviations(
-        scope,
-        &action,
-        scaled,
-        stored(STATE, action.state),
-    )) {
-        graph.write(name, values);
-    }
+    let grid = [
+        stored(GENERATORS, action.generators),
+        stored(T, action.t).take(0, 0..images),
+        stored(STATE, action.state).take(0, 0..images),
+        graph.read(PAIRS, &[pairs, 2]),
+    ];
+    let [d, distances] = deviations_on_grid(scope, &action.decoder, grid);
+    graph.write(RESULTS[0], d);
+    graph.write(RESULTS[1], distances.row_norms());
 }
 
 impl Measurement {
@@ -131,19 +136,32 @@ impl Measurement {
         }
     }
 
-    /// One pair on one sample, chosen by two random words.
-    pub fn sample(&self, pair: u32, row: u32) -> Sample<'_> {
-        let (pair, row) = (
-            pair as usize % self.pairs.len(),
-            row as usize % self.t.shape[0],
-        );
-        Sample {
-            pair: self.pairs[pair],
-            t: self.t.row(row),
-            state: self.state.row(row),
-            group: self.group.row(row),
-            d: self.values[pair][0][row],
-            delta: self.values[pair][1][row],
-        }
+    /// If the hinge is screened, whether each pair is one of those that it should now decode.
+    pub fn screened(&self, settings: &Settings) -> Result<Option<Vec<bool>>, Error> {
+        let top = |count| {
+            let commutators = screening::commutators(&matrices(&self.generators), &self.pairs)?;
+            let scores = screening::scores(&commutators, &self.t, &self.pairs);
+            Ok(screening::top(&scores, count))
+        };
+        screening::hinge_pairs(settings).map(top).transpose()
+    }
+
+    /// Holds a few of the samples, picked by `choices`, to the reference.
+    pub fn audit(&self, decoder: &(dyn Decoder + Sync), choices: Stream) -> Result<Audit, Error> {
+        let sample = |index| {
+            let [pair, row, ..] = choices.bits(index).map(|word| word as usize);
+            let (pair, row) = (pair % self.pairs.len(), row % self.values[0][0].len());
+            Sample {
+                pair: self.pairs[pair],
+                t: self.t.row(row).into(),
+                state: self.state.row(row).into(),
+                group: self.group.row(row).into(),
+                d: self.values[pair][0][row],
+                delta: self.values[pair][1][row],
+                u: None,
+            }
+        };
+        let samples: Vec<_> = (0..SAMPLES as u32).map(sample).collect();
+        Audit::of(&samples, &matrices(&self.generators), decoder, 0.0)
     }
 }

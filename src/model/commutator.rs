@@ -6,8 +6,8 @@ use lievae_reference::vae;
 
 use super::discrete::{Categories, Embedding};
 use super::{
-    Action, Decoder, Dense, ImageEncoder, Init, Model, Objective, Posterior, Scope, Term, Trunk,
-    Weights,
+    Action, Decoder, Dense, ImageEncoder, Init, Model, Objective, Orbit, Posterior, Scope, Term,
+    Trunk, Weights,
 };
 use crate::data::ImageShape;
 use crate::settings::Likelihood;
@@ -206,6 +206,23 @@ impl Model for CommutatorVae {
                 decoder,
             },
         }
+    }
+
+    fn orbit<'g>(
+        &self,
+        scope: &Scope<'g>,
+        images: Tensor<'g>,
+        logits: Tensor<'g>,
+    ) -> Option<Orbit<'g>> {
+        let origin = self
+            .embedding(scope)
+            .forward(self.categories.likeliest(logits));
+        Some(Orbit {
+            generators: self.generators(scope),
+            origin,
+            state: self.infer(scope, images).1.matmul(origin),
+            decoder: self.decoder(scope),
+        })
     }
 
     fn reference_decoder(

@@ -31,7 +31,18 @@ pub trait Model: Send + Sync {
     /// The loss of one step of Phase 1.
     fn objective<'g>(&self, scope: &Scope<'g>, images: Tensor<'g>) -> Objective<'g>;
 
-    /// The decoder of [`Action`] in the reference's arithmetic, for audits.
+    /// What the group acts on for each image, at the likeliest categories of `logits`. The
+    /// diagnostics need it. A model with no generators has none, and its report leaves them out.
+    fn orbit<'g>(
+        &self,
+        _scope: &Scope<'g>,
+        _images: Tensor<'g>,
+        _logits: Tensor<'g>,
+    ) -> Option<Orbit<'g>> {
+        None
+    }
+
+    /// The decoder of [`Action`] and [`Orbit`] in the reference's arithmetic, for audits.
     ///
     /// # Errors
     /// [`Error::Reference`] if the weights are not this model's.
@@ -100,6 +111,18 @@ pub struct Action<'g> {
     pub t: Tensor<'g>,
     /// G = exp(Σ t_j A_j), N×n×n.
     pub group: Tensor<'g>,
+    /// The state Ĝ·e_s that pairs of generators are tried on, N×n×columns.
+    pub state: Tensor<'g>,
+    /// From a state to an image.
+    pub decoder: Decoder<'g>,
+}
+
+/// Where a batch lies under the group, with no noise involved.
+pub struct Orbit<'g> {
+    /// A₁ … A_d, d×n×n.
+    pub generators: Tensor<'g>,
+    /// e_s, N×n×columns: [`Model::decode`] gives the decoder's image of exp(Σ t_j A_j)·e_s.
+    pub origin: Tensor<'g>,
     /// The state Ĝ·e_s that pairs of generators are tried on, N×n×columns.
     pub state: Tensor<'g>,
     /// From a state to an image.

@@ -2,101 +2,151 @@
 
 use indicatif::HumanCount;
 
-use super::History;
-use super::html::{count, escape, number};
+use super::html::escape;
 use super::sample::Sample;
-use crate::Summary;
+use super::study::{History, Study};
+use super::uncertainty::detection_words;
+use super::words::{count, number, with_error};
+use crate::diagnostics::{Class, Diagnosis};
 use crate::settings::Likelihood;
+use crate::{Error, Summary};
 
-pub fn summary(history: &History, sample: &Sample) -> String {
-    let summary = Summary::new(history.model, history.records);
-    let found = [
-        ratio(history, &summary),
-        loss(history, &summary),
-        Some(usage(sample)),
+pub fn summary(study: &Study) -> String {
+    let (history, found) = (&study.history, study.found());
+    let failure = study
+        .diagnosis
+        .as_ref()
+        .and_then(|found| found.as_ref().err());
+    let plain = |text: Option<String>| text.map(|text| escape(&text));
+    let points = [
+        vec![plain(failure.map(|cause| {
+            format!("The pairs cannot be measured: {cause}.")
+        }))],
+        vec![found.map(order), plain(found.and_then(Diagnosis::screened))],
+        vec![found.map(|found| ratio(history, found))],
+        vec![plain(found.and_then(|found| {
+            Some(found.algebra.as_ref()?.words.clone())
+        }))],
+        vec![
+            plain(found.and_then(|found| found.ranking.words())),
+            plain(detection_words(&study.detections)),
+        ],
+        vec![loss(history), Some(usage(&study.sample))],
     ];
-    let found: Vec<_> = found.into_iter().flatten().collect();
+    let point = |sentences: Vec<Option<String>>| {
+        let text = Vec::from_iter(sentences.into_iter().flatten()).join(" ");
+        (!text.is_empty()).then(|| format!("<li>{text}</li>\n"))
+    };
     format!(
-        "<p>{}</p>\n<p>{} {}</p>",
-        found.join(" "),
-        data(history, sample),
+        "<ul>\n{}</ul>\n<p>{} {}</p>",
+        points.into_iter().filter_map(point).collect::<String>(),
+        data(study),
         progress(history)
     )
 }
 
-fn ratio(history: &History, summary: &Summary) -> Option<String> {
-    let (r_bar, c) = (summary.r_bar_calibrated?, number(summary.c_calibrated?));
-    let shown = number(r_bar);
-    if history.calibrated_c().is_none() {
-        return Some(format!(
-            "C is not calibrated yet; at its provisional value of {c}, R̄ is {shown}."
-        ));
+fn order(found: &Diagnosis) -> String {
+    let visible = found
+        .ranked()
+        .into_iter()
+        .find(|pair| !pair.collapsed && pair.class == Class::StronglyNonCommutative);
+    let lead = visible.map_or("<strong>Order does not show in any pair of active latents.</strong>".into(), |pair| {
+        format!(
+            "<strong>Order matters most for latents {} and {}:</strong> swapping them changes the image by Δ = {}.",
+            pair.i,
+            pair.j,
+            with_error(pair.delta, pair.delta_se)
+        )
+    });
+    format!("{lead} {}", found.census())
+}
+
+fn ratio(history: &History, found: &Diagnosis) -> String {
+    let (r_bar, c) = (found.r_bar_calibrated, number(found.c_calibrated));
+    let shown = with_error(r_bar, found.r_bar_calibrated_se);
+    if found.c_provisional {
+        return format!("C is not calibrated yet; at its provisional value of {c}, R̄ is {shown}.");
     }
-    let verdict = if r_bar >= 1.0 {
+    let verdict = if found
+        .r_bar_calibrated_se
+        .is_none_or(|se| (r_bar - 1.0).abs() < 2.0 * se)
+    {
+        "That cannot be told from the target of 1."
+    } else if r_bar >= 1.0 {
         "That meets the target of 1: on average, the images show as much effect of order as the algebra calls for."
     } else {
         "That is short of the target of 1: on average, the images show less effect of order than the algebra calls for."
     };
     let mut text = format!("<strong>R̄ is {shown} at the calibrated C</strong> of {c}. {verdict}");
     let boundary = history.schedule.phase1_steps;
-    if history.diagnostics().any(|(step, _)| step > boundary) {
-        let (_, before) = history.diagnostics().find(|&(step, _)| step >= boundary)?;
+    let before = history.diagnostics().find(|&(step, _)| step >= boundary);
+    if let Some((_, before)) = before.filter(|_| found.step > boundary) {
         text += &format!(
-            " It was {} at the end of Phase 1, and is {} at the adapted C of {}.",
+            " It was {} on the last batch of Phase 1, and is {} at the adapted C of {}.",
             number(before.r_bar_calibrated),
-            number(summary.r_bar?),
-            number(summary.c?)
+            with_error(found.r_bar, found.r_bar_se),
+            number(found.c)
         );
     }
-    Some(text)
+    if let Some(active) = found
+        .r_bar_active
+        .filter(|_| found.pairs.iter().any(|pair| pair.collapsed))
+    {
+        let shown = with_error(active.value, active.se);
+        text += &format!(" Without the collapsed latents it is {shown} at the calibrated C.");
+    }
+    text
 }
 
-fn loss(history: &History, summary: &Summary) -> Option<String> {
+fn loss(history: &History) -> Option<String> {
     let kind = match history.model.settings.likelihood {
         Likelihood::CrossEntropy => "cross-entropy",
         Likelihood::SquaredError => "squared error",
     };
     Some(format!(
         "<strong>The reconstruction loss is {}</strong> over the last steps ({kind}, summed over an image).",
-        number(summary.recon?)
+        number(Summary::new(&history.model, &history.records).recon?)
     ))
 }
 
 fn usage(sample: &Sample) -> String {
-    let latents = sample.latents();
-    let active = latents
-        .iter()
-        .filter(|latent| !latent.is_collapsed())
-        .count();
+    let active = sample.latents.iter().filter(|latent| !latent.collapsed);
+    let mut text = format!(
+        "The model uses {} of its {} latents",
+        active.count(),
+        sample.latents.len()
+    );
     let categories = sample.variables().concat();
-    let used = categories.iter().filter(|category| category.images > 0);
-    let caveat = if active < latents.len() {
-        " R̄ is a mean over all pairs, those with a collapsed latent too."
-    } else {
-        ""
-    };
-    format!(
-        "The model uses {} of its {} latents and {} of its {} categories.{caveat}",
-        active,
-        latents.len(),
-        used.count(),
-        categories.len()
-    )
+    if !categories.is_empty() {
+        let used = categories.iter().filter(|category| category.images > 0);
+        text += &format!(
+            " and {} of its {} categories",
+            used.count(),
+            categories.len()
+        );
+    }
+    text + "."
 }
 
-fn data(history: &History, sample: &Sample) -> String {
-    let model = history.model;
+fn data(study: &Study) -> String {
+    let model = &study.history.model;
     let mut text = format!(
         "Training data: <strong>{}</strong>, {} of {}.",
         escape(&model.data),
         count(model.images as u64, "image"),
         model.image
     );
-    let shown = sample.data.description();
+    let shown = study.sample.data.description();
     if shown != model.data {
         text += &format!(
-            " The pictures, and the use of latents and categories, are from <strong>{}</strong>.",
+            " The pictures and measurements are from <strong>{}</strong>.",
             escape(&shown)
+        );
+    }
+    if let Some(found) = study.found() {
+        text += &format!(
+            " The pairs were measured on {}; ± is a standard error.",
+            found.method()
         );
     }
     text
@@ -120,29 +170,46 @@ fn progress(history: &History) -> String {
     };
     if saved != done {
         text += &format!(
-            " The pictures, and the use of latents and categories, are those of the model saved at step {}.",
+            " The pictures and measurements are those of the model saved at step {}.",
             HumanCount(saved)
         );
     }
     text
 }
 
-/// The worst disagreement with the reference.
-pub fn audit(history: &History) -> String {
-    let errors = history.diagnostics().flat_map(|(step, at)| {
-        [("G", at.audit.g), ("D", at.audit.d), ("Δ", at.audit.delta)]
-            .map(|(term, error)| (error, term, step))
+/// The worst disagreements with the reference.
+pub fn audit(study: &Study) -> String {
+    let history = &study.history;
+    let logged = history.diagnostics();
+    let errors = logged.flat_map(|(step, at)| {
+        at.audit
+            .terms()
+            .map(move |(term, error)| (error, term, step))
     });
-    let Some((error, term, step)) = errors.max_by(|a, b| a.0.total_cmp(&b.0)) else {
-        return "<p>The log holds no audit yet.</p>".into();
-    };
-    format!(
-        "<p>At each diagnostic, the f64 reference recomputes a few live samples of G, D and Δ. \
-         Over {} in the log, the worst relative disagreement was <strong>{}</strong>, in {term} at step {}. \
-         One above {} stops training, and is not logged.</p>",
-        count(history.diagnostics().count() as u64, "audit"),
-        number(error),
-        HumanCount(step),
-        number(history.model.settings.audit_tolerance)
-    )
+    let training = errors.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(error, term, step)| {
+        format!(
+            "<p>At each diagnostic of training, the f64 reference recomputes a few live samples of G, D and Δ. \
+             Over {} in the log, the worst relative disagreement was <strong>{}</strong>, in {term} at step {}. \
+             One above {} stops training, and is not logged.</p>",
+            count(history.diagnostics().count() as u64, "audit"),
+            number(error),
+            HumanCount(step),
+            number(history.model.settings.audit_tolerance)
+        )
+    });
+    let here = study.found().map(|found| {
+        let errors = found.audit.terms().map(|(term, error)| format!("{} in {term}", number(error)));
+        format!(
+            "<p>The reference recomputed five of this page's measurements. The relative disagreements were {}.</p>",
+            errors.collect::<Vec<_>>().join(", ")
+        )
+    });
+    here.into_iter().chain(training).collect()
+}
+
+pub fn settings(study: &Study) -> Result<String, Error> {
+    Ok(format!(
+        "<p>Saved as a file, these lines repeat the run: <code>lievae train --config FILE --out RUN</code></p>\n<pre>{}</pre>",
+        escape(&study.history.model.settings.to_toml()?)
+    ))
 }

@@ -1,13 +1,17 @@
-//! The frame of the page, and text and numbers as they stand in it.
+//! The frame of the page, and text as it stands in it.
 
 const STYLE: &str = include_str!("style.css");
 
-/// Text that stays text, between tags or in a quoted attribute.
+/// Text that stays text, between tags or in a quoted attribute. XML allows no control character.
 pub fn escape(text: &str) -> String {
     text.replace('&', "&amp;")
         .replace('<', "&lt;")
         .replace('>', "&gt;")
         .replace('"', "&quot;")
+        .replace(
+            |c: char| c.is_control() && !c.is_ascii_whitespace() || c == '\x0c',
+            "\u{fffd}",
+        )
 }
 
 /// A whole page, from its title as text and its body as HTML.
@@ -19,7 +23,7 @@ pub fn document(title: &str, body: &str) -> String {
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{title}</title>
+<title>{title} · lievae report</title>
 <style>
 {STYLE}</style>
 </head>
@@ -32,26 +36,25 @@ pub fn document(title: &str, body: &str) -> String {
     )
 }
 
-pub fn section(heading: &str, body: &str) -> String {
-    format!("<section>\n<h2>{heading}</h2>\n{body}\n</section>\n")
+/// A table of text. The first row and the first column are heads.
+pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let row = |(down, cells): (usize, Vec<String>)| {
+        let cell = |(across, text): (usize, &String)| {
+            let tag = if down == 0 || across == 0 { "th" } else { "td" };
+            format!("<{tag}>{}</{tag}>", escape(text))
+        };
+        format!(
+            "<tr>{}</tr>\n",
+            cells.iter().enumerate().map(cell).collect::<String>()
+        )
+    };
+    let rows: String = rows.into_iter().enumerate().map(row).collect();
+    format!("<div class=\"wide\"><table>\n{rows}</table></div>\n")
 }
 
-/// A number to three digits, or to the unit if it has more.
-pub fn number(value: f64) -> String {
-    if value == 0.0 {
-        "0".into()
-    } else if (1e-3..1e6).contains(&value.abs()) {
-        let decimals = (2.0 - value.abs().log10().floor()).max(0.0) as usize;
-        format!("{value:.decimals$}")
-    } else {
-        format!("{value:.2e}")
-    }
-}
-
-/// A count with its noun: "1 step", "2,000 steps".
-pub fn count(count: u64, noun: &str) -> String {
-    let plural = if count == 1 { "" } else { "s" };
-    format!("{} {noun}{plural}", indicatif::HumanCount(count))
+/// A row of a [`table`], from its cells with `|` between.
+pub fn heads(cells: &str) -> Vec<String> {
+    cells.split('|').map(String::from).collect()
 }
 
 #[cfg(test)]
@@ -63,14 +66,6 @@ mod tests {
         assert_eq!(
             escape(r#"<a b="&lt;">"#),
             "&lt;a b=&quot;&amp;lt;&quot;&gt;"
-        );
-    }
-
-    #[test]
-    fn numbers_keep_three_digits() {
-        assert_eq!(
-            [0.0, 4.321e-7, 0.012_34, 1.0, 1554.9].map(number),
-            ["0", "4.32e-7", "0.0123", "1.00", "1555"]
         );
     }
 }

@@ -1,118 +1,133 @@
-//! `report.html`: one file that needs no network and no script.
+//! `report.html`, which is one file that needs no network, and each of its figures as a file.
 //!
-//! Each section is a function from the run to HTML, and [`page`] lists them.
+//! [`Run::write_report`](crate::Run::write_report) is the short way for one run. [`write()`] takes
+//! several, or a model of the caller's:
+//!
+//! ```no_run
+//! use lievae::{Device, Run, data::DSprites, report};
+//!
+//! let (data, mut subjects) = (DSprites::new(), Vec::new());
+//! for folder in ["runs/hinged", "runs/control"] {
+//!     subjects.push(Run::open(folder)?.subject(&data, Device::default())?);
+//! }
+//! report::write(subjects, "paper".as_ref(), &report::Options::default())?;
+//! # Ok::<(), lievae::Error>(())
+//! ```
 
-mod chart;
+mod algebra;
+mod comparison;
+mod draw;
+mod explorer;
 mod findings;
 mod html;
+mod order;
+mod page;
+mod pairs;
+mod paths;
 mod phases;
 mod pictures;
 mod sample;
-mod tile;
+mod study;
+mod uncertainty;
+pub(crate) mod words;
 
-use lievae_backend::Device;
+use std::path::{Path, PathBuf};
 
 use crate::data::Dataset;
-use crate::train::{Diagnostic, Record, Schedule};
-use crate::{Error, Trained};
-use html::{escape, section};
-use sample::Sample;
+use crate::train::Record;
+use crate::{Error, Inference};
+use page::Page;
+use study::Study;
 
-/// A run as far as it has got. Its log may be ahead of its model, which is saved only now and then.
-struct History<'a> {
-    model: &'a Trained,
-    records: &'a [Record],
-    schedule: Schedule,
+/// The name of the page.
+pub const PAGE: &str = "report.html";
+/// The name of the folder beside it that holds the figures.
+pub const FIGURES: &str = "figures";
+
+/// A model to report on.
+pub struct Subject<'d> {
+    /// What the page calls it.
+    pub name: String,
+    /// The model.
+    pub model: Inference,
+    /// The log of its training. It may be empty, or ahead of the model.
+    pub records: Vec<Record>,
+    /// The images to measure and to show.
+    pub data: &'d dyn Dataset,
 }
 
-impl History<'_> {
-    /// The number of steps in the log.
-    fn steps(&self) -> u64 {
-        self.records.last().map_or(0, |record| record.step)
-    }
-
-    /// Each diagnostic, with its step.
-    fn diagnostics(&self) -> impl DoubleEndedIterator<Item = (u64, &Diagnostic)> {
-        self.records
-            .iter()
-            .filter_map(|record| Some((record.step, record.diagnostic.as_ref()?)))
-    }
-
-    /// C as calibrated, once Phase 1 has ended.
-    fn calibrated_c(&self) -> Option<f64> {
-        let (step, last) = self.diagnostics().next_back()?;
-        (step >= self.schedule.phase1_steps).then_some(last.c_calibrated)
-    }
+/// What a report measures.
+#[derive(Clone, Copy, Default)]
+pub struct Options<'d> {
+    /// How many images. The default is half of what a diagnosis takes, and at most one for every
+    /// hundred that training has seen, but at least 16: a trial of a few steps gets a quick report.
+    pub images: Option<usize>,
+    /// Images that the uncertainty is asked to spot, besides corrupted copies of the first subject's.
+    pub unfamiliar: Option<&'d dyn Dataset>,
 }
 
-/// The page of a run, with pictures of `data`. It holds no date and no folder name, so equal runs
-/// give equal pages.
-pub(crate) fn page(
-    model: &Trained,
-    records: &[Record],
-    data: &dyn Dataset,
-    device: Device,
-) -> Result<String, Error> {
-    let history = History {
-        model,
-        records,
-        schedule: Schedule::new(&model.settings, model.images),
+/// Writes [`PAGE`] and [`FIGURES`] into a folder, and returns the page's path. The page compares the
+/// subjects, if there are several, and then goes into the first. It holds no date, so equal
+/// subjects give equal files.
+///
+/// # Errors
+/// [`Error::ImageShape`] unless the images have their model's shape; [`Error::Input`] if there is no
+/// subject or no image; [`Error::Backend`] if the device fails; [`Error::File`] if a file cannot be
+/// written. Any earlier page is then unchanged.
+pub fn write(subjects: Vec<Subject>, folder: &Path, options: &Options) -> Result<PathBuf, Error> {
+    let first = subjects.first();
+    let first = first.ok_or_else(|| Error::Input("there is no run to report on".into()))?;
+    if let Some(images) = options.unfamiliar {
+        first.model.expect_images(images, &[])?;
+    }
+    let studies = subjects.into_iter().map(|each| Study::new(each, options));
+    let mut studies = studies.collect::<Result<Vec<_>, _>>()?;
+    let mut page = Page::default();
+    let title = match &studies[..] {
+        [only] => only.name.clone(),
+        all => format!("{} runs compared", all.len()),
     };
-    let mut sample = Sample::draw(model, data, device)?;
-    let sections = [
-        section("Summary", &findings::summary(&history, &sample)),
-        section("The two phases", &phases::panels(&history)),
-        section(
-            "Reconstructions",
-            &drawn(pictures::reconstructions(&mut sample))?,
-        ),
-        section("Traversals", &drawn(pictures::traversals(&mut sample))?),
-        section("Categories", &drawn(pictures::categories(&mut sample))?),
-        section("Audit", &findings::audit(&history)),
-        section("Settings", &settings(model)?),
-    ];
-    Ok(html::document(
-        &format!("lievae report: {}", model.settings.preset),
-        &sections.concat(),
-    ))
-}
-
-/// A model close to divergence may refuse its own latents, and its curves are then needed most.
-fn drawn(pictures: Result<String, Error>) -> Result<String, Error> {
-    match pictures {
-        Err(Error::Input(cause)) => {
-            Ok(format!("<p>These cannot be drawn: {}.</p>", escape(&cause)))
-        }
-        other => other,
+    if studies.len() > 1 {
+        page.section("Comparison", |page| comparison::section(page, &mut studies))?;
     }
-}
+    let several = studies.len() > 1;
+    let study = &mut studies[0];
+    study.detect(options)?;
+    let heading = if several {
+        "Run A in detail"
+    } else {
+        "What was found"
+    };
+    page.section(heading, |_| Ok(findings::summary(study)))?;
 
-fn settings(model: &Trained) -> Result<String, Error> {
-    Ok(format!(
-        "<p>Saved as a file, these lines repeat the run: <code>lievae train --config FILE --out RUN</code></p>\n<pre>{}</pre>",
-        escape(&model.settings.to_toml()?)
-    ))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::data::DSprites;
-    use crate::train::State;
-    use crate::{Settings, model};
-
-    #[test]
-    fn latents_that_cannot_be_decoded_cost_only_their_pictures() {
-        let settings = Settings {
-            init_scale: 1e9,
-            conv_widths: Some(vec![4, 4]),
-            hidden: 8,
-            ..Settings::preset("dsprites").unwrap()
-        };
-        let data = DSprites::new();
-        let state = State::new(&settings, &*model::named(&settings, data.shape()), &data).unwrap();
-        let page = page(&state.model, &[], &data, Device::default()).unwrap();
-        assert_eq!(page.matches("cannot be drawn").count(), 3);
-        assert!(page.contains("<h2>Settings</h2>"));
+    let Study {
+        history,
+        sample,
+        diagnosis,
+        detections,
+        ..
+    } = study;
+    if let Some(Ok(found)) = diagnosis {
+        page.section("Where order matters", |page| {
+            Ok(explorer::section(page, sample, found)? + &pairs::section(page, found))
+        })?;
+        page.section("The two orders", |page| order::section(page, sample, found))?;
+        page.section("Uncertainty of each image", |page| {
+            uncertainty::section(page, sample, found, detections)
+        })?;
+        page.section("The learned algebra", |page| {
+            Ok(algebra::section(page, found))
+        })?;
+        page.section("Loops", |page| paths::section(page, sample, found))?;
     }
+    page.section("Training", |page| Ok(phases::section(page, history)))?;
+    page.section("Reconstructions", |page| {
+        pictures::reconstructions(page, sample)
+    })?;
+    page.section("Traversals", |page| pictures::traversals(page, sample))?;
+    page.section("Samples", |page| pictures::prior(page, sample))?;
+    page.section("Categories", |page| pictures::categories(page, sample))?;
+    page.section("Audit", |_| Ok(findings::audit(study)))?;
+    page.section("Settings", |_| findings::settings(study))?;
+    page.write(&title, folder)
 }

@@ -1,53 +1,95 @@
 //! The three panels of the first figure of Dehdarirad et al.
 
-use super::History;
-use super::chart::{Chart, Line, Pen};
+use super::draw::{Axis, Canvas, Chart, Line, Pen};
+use super::page::{Figure, Page};
+use super::study::History;
+use crate::export::Table;
 use crate::train::Diagnostic;
 
-pub fn panels(history: &History) -> String {
-    if history.records.is_empty() {
-        return "<p>There are no steps to plot.</p>".into();
-    }
-    let (steps, boundary) = (history.steps(), history.schedule.phase1_steps);
-    let panel = |title, level, lines: &[Line]| {
-        Chart {
-            title,
-            lines,
-            level,
-            steps,
-            boundary,
+/// Each panel's title, the name of its axis, and the level to mark on it.
+const PANELS: [(&str, &str, Option<f64>); 3] = [
+    ("Order swap", "mean over pairs", None),
+    ("R̄, the mean of Δ / (C·D)", "R̄", Some(1.0)),
+    ("Reconstruction loss", "loss", None),
+];
+
+/// Those panels that have a point, with their numbers; `None` if none has.
+pub fn panels(
+    lines: &[Vec<Line>; 3],
+    steps: u64,
+    boundary: Option<u64>,
+) -> Option<(Canvas, Table)> {
+    let (mut charts, mut numbers) = (Vec::new(), Vec::new());
+    for ((title, axis, level), lines) in PANELS.into_iter().zip(lines) {
+        let points = || {
+            lines
+                .iter()
+                .flat_map(|line| line.points.iter().map(move |p| (line, p)))
+        };
+        if points().next().is_none() {
+            continue;
         }
-        .figure()
-    };
-    let [swap, ratio, recon] = lines(history);
-    let panels = [
-        panel("Order swap and BCH deviation", None, &swap),
-        panel("R̄, the mean of Δ / (C·D)", Some(1.0), &ratio),
-        panel("Reconstruction loss", None, &recon),
-    ];
-    let about_c = if history.calibrated_c().is_some() {
-        "Phase 1 is drawn at the C that was calibrated at its end. Lowering C raises R̄ for nothing, \
-         so judge by the calibrated C."
-    } else {
-        "C is not calibrated yet, so each point uses the C that calibration would have given then."
-    };
-    format!(
-        "<p>For a pair of latents, the BCH deviation D says how far their generators are from commuting, \
-         and the order swap Δ how much the image changes when the two act in the other order. \
-         Phase 2 trains the decoder toward Δ ≥ C·D. Means are over all pairs.</p>\n\
-         <div class=\"panels\">\n{}</div>\n\
-         <p>{about_c} The loss leaves out the steps on which Ĝ stood in for G. \
-         Long curves are averaged over neighbouring steps.</p>",
-        panels.concat()
-    )
+        numbers.extend(points().map(|(line, (step, value))| (title, &line.label, step, value)));
+        let x = Axis::counting("step", steps);
+        let chart = Chart {
+            title: &format!("({}) {title}", ["a", "b", "c"][charts.len()]),
+            lines,
+            guide: level.map(|level| x.ends.map(|end| (end, level))),
+            y: Axis::around(axis, points().map(|(_, point)| point.1).chain(level)),
+            x,
+            boundary,
+        };
+        charts.push(chart.draw());
+    }
+    let numbers = Table::new("panel line step value", numbers);
+    (!charts.is_empty()).then(|| (Canvas::grid(charts, 3), numbers))
 }
 
-fn lines(history: &History) -> [Vec<Line>; 3] {
+pub fn section(page: &mut Page, history: &History) -> String {
+    let boundary = history
+        .diagnostics()
+        .next()
+        .map(|_| history.schedule.phase1_steps);
+    let Some((canvas, numbers)) = panels(&lines(history), history.steps(), boundary) else {
+        return "<p>There are no steps to plot.</p>".into();
+    };
+    let about_c = match (boundary, history.calibrated_c()) {
+        (None, _) => "",
+        (_, None) => {
+            "C is not calibrated yet, so each point uses the C that calibration would have given then. "
+        }
+        _ => {
+            "Phase 2 trains the decoder toward Δ ≥ C·D, and Phase 1 is drawn at the C that was calibrated \
+            at its end. Lowering C raises R̄ for nothing, so judge by the calibrated C. "
+        }
+    };
+    let last = history
+        .diagnostics()
+        .next_back()
+        .and_then(|(_, at)| at.missed);
+    let missed = last.zip(history.model.settings.hinge_pairs).map(|(share, pairs)| {
+        format!(" The hinge decodes the top {pairs} pairs, and at the last diagnostic missed {:.0}% of the violation.", 100.0 * share)
+    });
+    page.figure(Figure {
+        name: "training",
+        title: "Training",
+        caption: &format!(
+            "{about_c}The loss leaves out any step on which Ĝ stood in for G. Long curves are averaged over \
+             neighbouring steps.{}",
+            missed.unwrap_or_default()
+        ),
+        canvas,
+        numbers,
+    })
+}
+
+/// The lines of each panel. The first of each is the one that runs are compared by.
+pub fn lines(history: &History) -> [Vec<Line>; 3] {
     let (calibrated, epsilon) = (history.calibrated_c(), history.model.settings.epsilon);
     let c = |at: &Diagnostic| calibrated.unwrap_or(at.c_calibrated);
     let line = |label, pen, from: u64, value: &dyn Fn(&Diagnostic) -> f64| {
         let shown = history.diagnostics().filter(|&(step, _)| step >= from);
-        Line::new(label, pen, shown.map(|(step, at)| (step, value(at))))
+        Line::new(label, pen, shown.map(|(step, at)| (step as f64, value(at))))
     };
     let [bound, ratio] = match calibrated {
         Some(_) => ["calibrated C × mean D", "at the calibrated C"],
@@ -55,8 +97,8 @@ fn lines(history: &History) -> [Vec<Line>; 3] {
     };
     let phase2 = history.schedule.phase1_steps + 1;
     let own_steps = history.records.iter().filter(|record| !record.g_hat);
-    let recon =
-        own_steps.filter_map(|record| Some((record.step, (*record.terms.get("recon")?).into())));
+    let recon = own_steps
+        .filter_map(|record| Some((record.step as f64, (*record.terms.get("recon")?).into())));
     [
         vec![
             line("mean Δ", Pen::BLUE, 0, &|at| at.pairs.overall().1),
@@ -69,11 +111,7 @@ fn lines(history: &History) -> [Vec<Line>; 3] {
             line(ratio, Pen::BLUE, 0, &|at| at.pairs.r_bar(c(at), epsilon)),
             line("at the adapted C", Pen::BLACK, phase2, &|at| at.r_bar),
         ],
-        vec![Line::new(
-            "per image, with sampled latents",
-            Pen::BLUE,
-            recon,
-        )],
+        vec![Line::new("with sampled latents", Pen::BLUE, recon)],
     ]
 }
 
@@ -119,10 +157,12 @@ mod tests {
                     r_bar: 8.0 / c,
                     r_bar_calibrated: 8.0 / c_calibrated,
                     f_active: 0.0,
+                    missed: None,
                     audit: Audit {
                         g: 0.0,
                         d: 0.0,
                         delta: 0.0,
+                        u: None,
                     },
                     pairs: PairMeans {
                         d: vec![1.0],
@@ -130,11 +170,7 @@ mod tests {
                     },
                 }),
             });
-        lines(&History {
-            model: &model,
-            records: &records[..done],
-            schedule,
-        })
+        lines(&History::new(model, records[..done].into()))
     }
 
     fn values(line: &Line) -> Vec<f64> {

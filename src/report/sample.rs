@@ -2,15 +2,13 @@
 
 use std::ops::Range;
 
-use lievae_backend::{Array, Device};
+use lievae_backend::Array;
 
-use super::tile::Tile;
-use crate::data::Dataset;
-use crate::train::Batches;
-use crate::{Error, Inference, Trained};
+use super::draw::{Map, Tile};
+use crate::data::{Dataset, read_batch};
+use crate::diagnostics::{Latent, draw};
+use crate::{Codes, Error, Inference};
 
-/// A latent whose mean KL is below this many nats tells next to nothing of the image.
-pub const COLLAPSED_BELOW: f64 = 0.1;
 /// The least and the most images to draw. Between those, they have [`DRAWN_PIXELS`] in all.
 const DRAWN: [usize; 2] = [8, 256];
 const DRAWN_PIXELS: usize = 1 << 22;
@@ -25,25 +23,6 @@ pub struct Code {
     pub logits: Vec<f32>,
 }
 
-/// An image of the data, and its posterior.
-pub struct Encoded {
-    pub index: usize,
-    pub mean: Code,
-    logvar: Vec<f32>,
-}
-
-/// A continuous latent, and its mean KL from the prior.
-pub struct Latent {
-    pub index: usize,
-    pub kl: f64,
-}
-
-impl Latent {
-    pub fn is_collapsed(&self) -> bool {
-        self.kl < COLLAPSED_BELOW
-    }
-}
-
 /// One value of a categorical variable.
 #[derive(Clone)]
 pub struct Category {
@@ -54,69 +33,78 @@ pub struct Category {
     pub images: usize,
 }
 
+impl Category {
+    /// The code with this category, and all else kept.
+    pub fn put_in(&self, mut code: Code) -> Code {
+        let logits = &mut code.logits[self.logits.clone()];
+        logits.fill(0.0);
+        logits[self.index] = 1.0;
+        code
+    }
+}
+
+/// Some images, and their reconstructions from the mean and the likeliest categories.
+pub struct Reconstructions {
+    pub inputs: Vec<Tile>,
+    pub outputs: Vec<Tile>,
+    /// The absolute error of each pixel's worst channel.
+    pub maps: Vec<Map>,
+    /// The squared error, summed over an image.
+    pub errors: Vec<f64>,
+}
+
 /// Some images in a shuffled order, which is the same for all runs on the same data.
-pub struct Sample<'a> {
-    pub data: &'a dyn Dataset,
+pub struct Sample<'d> {
+    pub data: &'d dyn Dataset,
+    pub model: Inference,
     /// At least one.
-    pub images: Vec<Encoded>,
-    model: &'a Trained,
-    inference: Inference,
+    pub indices: Vec<usize>,
+    /// The mean of each one's posterior.
+    pub means: Vec<Code>,
+    pub latents: Vec<Latent>,
     batch: usize,
 }
 
-impl<'a> Sample<'a> {
-    pub fn draw(model: &'a Trained, data: &'a dyn Dataset, device: Device) -> Result<Self, Error> {
+impl<'d> Sample<'d> {
+    pub fn draw(mut model: Inference, data: &'d dyn Dataset) -> Result<Self, Error> {
         if data.is_empty() {
             return Err(Error::Input(format!(
                 "there are no images in {}",
                 data.description()
             )));
         }
-        let pixels = (model.image.height * model.image.width).max(1);
-        let drawn = (DRAWN_PIXELS / pixels)
-            .clamp(DRAWN[0], DRAWN[1])
-            .min(data.len());
+        let pixels = (model.about.image.height * model.about.image.width).max(1);
+        let indices = draw(
+            data.len(),
+            (DRAWN_PIXELS / pixels).clamp(DRAWN[0], DRAWN[1]),
+            0,
+        );
         let batch = (BATCH_PIXELS / pixels).clamp(1, BATCH);
-        let mut inference = model.on(device)?;
-        let mut images = Vec::new();
-        for indices in Batches::new(data.len(), drawn, 0).at(0).chunks(batch) {
-            let codes = inference.encode(data, indices)?;
-            images.extend(indices.iter().enumerate().map(|(row, &index)| Encoded {
-                index,
-                mean: Code {
-                    t: codes.mu.row(row).into(),
-                    logits: codes.logits.row(row).into(),
-                },
-                logvar: codes.logvar.row(row).into(),
-            }));
+        let (mut means, mut moments) = (Vec::new(), [Vec::new(), Vec::new()]);
+        for some in indices.chunks(batch) {
+            let codes = model.encode(data, some)?;
+            means.extend(Self::means(&codes));
+            moments[0].extend(codes.mu.data);
+            moments[1].extend(codes.logvar.data);
         }
         Ok(Self {
+            latents: Latent::all(model.about.settings.d, &moments[0], &moments[1]),
             data,
-            images,
             model,
-            inference,
+            indices,
+            means,
             batch,
         })
     }
 
-    /// The latents, from the largest KL down.
-    pub fn latents(&self) -> Vec<Latent> {
-        let latent = |index: usize| {
-            let each = self.images.iter().map(|image| {
-                let [mu, logvar] = [image.mean.t[index], image.logvar[index]].map(f64::from);
-                0.5 * (mu * mu + logvar.exp_m1() - logvar)
-            });
-            Latent {
-                index,
-                kl: each.sum::<f64>() / self.images.len() as f64,
-            }
-        };
-        let mut latents: Vec<_> = (0..self.model.settings.d).map(latent).collect();
-        latents.sort_by(|a, b| b.kl.total_cmp(&a.kl));
-        latents
+    fn means(codes: &Codes) -> impl Iterator<Item = Code> {
+        (0..codes.mu.shape[0]).map(|row| Code {
+            t: codes.mu.row(row).into(),
+            logits: codes.logits.row(row).into(),
+        })
     }
 
-    /// The categories of each categorical variable.
+    /// The categories of each categorical variable that has more than one.
     pub fn variables(&self) -> Vec<Vec<Category>> {
         let mut end = 0;
         let variable = |&size: &usize| {
@@ -128,31 +116,44 @@ impl<'a> Sample<'a> {
                 images: 0,
             };
             let mut categories: Vec<_> = (0..size).map(unused).collect();
-            for image in &self.images {
-                let own = &image.mean.logits[logits.clone()];
+            for mean in &self.means {
+                let own = &mean.logits[logits.clone()];
                 let likeliest =
                     (1..size).fold(0, |best, k| if own[k] > own[best] { k } else { best });
                 categories[likeliest].images += 1;
             }
             categories
         };
-        self.model
-            .settings
-            .categories
-            .iter()
-            .map(variable)
-            .collect()
+        let all = self.model.about.settings.categories.iter().map(variable);
+        all.filter(|categories| categories.len() > 1).collect()
     }
 
-    /// An image of the sample, by its place in it.
-    pub fn input(&self, place: usize) -> Tile {
-        let mut bytes = vec![0; self.model.image.bytes()];
-        self.data.read(self.images[place].index, &mut bytes);
-        let values: Vec<_> = bytes
-            .into_iter()
-            .map(|byte| f32::from(byte) / 255.0)
-            .collect();
-        Tile::new(self.model.image, &values)
+    /// Any images, as the model gives them back.
+    pub fn reconstruct(
+        &mut self,
+        data: &dyn Dataset,
+        indices: &[usize],
+    ) -> Result<Reconstructions, Error> {
+        let shape = data.shape();
+        let mut all = Reconstructions {
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            maps: Vec::new(),
+            errors: Vec::new(),
+        };
+        for some in indices.chunks(self.batch) {
+            let mut bytes = vec![0; some.len() * shape.bytes()];
+            read_batch(data, some, &mut bytes);
+            let inputs = Array::from_fn(&shape.batch(some.len()), |k| f32::from(bytes[k]) / 255.0);
+            let codes = self.model.encode(data, some)?;
+            let outputs = self.model.decode(&codes.mu, &codes.logits)?;
+            let errors = Array::from_fn(&inputs.shape, |k| outputs.data[k] - inputs.data[k]);
+            all.inputs.extend(Tile::all(&inputs));
+            all.outputs.extend(Tile::all(&outputs));
+            all.maps.extend(Map::all(&errors));
+            all.errors.extend(squared_norms(&errors));
+        }
+        Ok(all)
     }
 
     /// The image of each code.
@@ -163,11 +164,14 @@ impl<'a> Sample<'a> {
                 let shape = [codes.len(), part(&codes[0]).len()];
                 Array::new(&shape, codes.iter().flat_map(part).copied().collect())
             };
-            let images = self
-                .inference
-                .decode(&stack(|code| &code.t), &stack(|code| &code.logits))?;
-            tiles.extend((0..codes.len()).map(|row| Tile::new(self.model.image, images.row(row))));
+            let (t, logits) = (stack(|code| &code.t), stack(|code| &code.logits));
+            tiles.extend(Tile::all(&self.model.decode(&t, &logits)?));
         }
         Ok(tiles)
     }
+}
+
+/// The sum of squares of each image of a batch.
+pub fn squared_norms(images: &Array) -> impl Iterator<Item = f64> {
+    (0..images.shape[0]).map(|row| images.row(row).iter().map(|&x| f64::from(x).powi(2)).sum())
 }

@@ -7,10 +7,10 @@ use std::path::Path;
 use crate::Error;
 
 /// Writes beside `path` and renames when done, so a failure or a kill leaves any earlier file whole.
-pub(crate) fn write_atomically(
+pub(crate) fn write_atomically<T>(
     path: &Path,
-    write: impl FnOnce(&mut File) -> Result<(), Error>,
-) -> Result<(), Error> {
+    write: impl FnOnce(&mut File) -> Result<T, Error>,
+) -> Result<T, Error> {
     let folder = path
         .parent()
         .filter(|_| !path.is_dir())
@@ -19,11 +19,11 @@ pub(crate) fn write_atomically(
     // `File::create_new` gives the user's usual permissions, which a temporary file lacks.
     let draft = tempfile::Builder::new().make_in(folder, |draft| File::create_new(draft));
     let mut draft = draft.map_err(Error::at(path))?;
-    write(draft.as_file_mut())?;
+    let written = write(draft.as_file_mut())?;
     draft.as_file().sync_all().map_err(Error::at(path))?;
     draft
         .persist(path)
-        .map(drop)
+        .map(|_| written)
         .map_err(|failure| Error::at(path)(failure.error))
 }
 

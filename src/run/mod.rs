@@ -1,6 +1,7 @@
 //! A run's folder: training into it, and reading it back.
 
 mod checkpoint;
+mod events;
 mod files;
 mod log;
 mod progress;
@@ -15,8 +16,10 @@ pub(crate) use files::{write_atomically, write_bytes};
 pub use summary::Summary;
 
 use crate::data::Dataset;
-use crate::train::{Record, Schedule, State, Trainer};
+use crate::report::Subject;
+use crate::train::{Calibration, Record, Schedule, State, Trainer};
 use crate::{Error, Settings, Trained, model, report};
+use events::Events;
 use log::Log;
 use progress::Progress;
 
@@ -24,7 +27,9 @@ const CONFIG: &str = "config.toml";
 const METRICS: &str = "metrics.jsonl";
 const MODEL: &str = "model.safetensors";
 const CHECKPOINT: &str = "checkpoint.safetensors";
-const REPORT: &str = "report.html";
+/// TensorBoard reads any file with "tfevents" in its name.
+const EVENTS: &str = "events.out.tfevents.lievae";
+const REPORT: &str = report::PAGE;
 
 /// The folder of one run.
 #[derive(Clone, Debug)]
@@ -125,6 +130,7 @@ impl Run {
         let device = device.at(precision).ok_or_else(lacking)?;
         self.record_precision(&mut state, precision)?;
         log.keep(state.model.step)?;
+        let mut events = Events::rewrite(&self.path(EVENTS), &self.records()?)?;
         let model = model::named(&state.model.settings, state.model.image);
         let mut trainer = Trainer::resume(state, model, data, device)?;
         let mut progress = Progress::new(&trainer);
@@ -144,9 +150,11 @@ impl Run {
                 }
             };
             log.append(&records)?;
+            events.append(&records)?;
             progress.show(&records);
             if trainer.step().is_multiple_of(every) || trainer.is_finished() {
                 log.sync()?;
+                events.sync()?;
                 self.save(&trainer.state()?)?;
             }
         }
@@ -206,17 +214,37 @@ impl Run {
         Ok(Summary::new(&self.model()?, &self.records()?))
     }
 
-    /// Writes `report.html`, with pictures of `data`, and returns its path. The run need not be finished.
+    /// C at the step of the saved model; `None` if that has not finished Phase 1.
     ///
     /// # Errors
-    /// [`Error::ImageShape`] unless the images have the model's shape; [`Error::File`] if the run
-    /// cannot be read or the page written; [`Error::Input`] if there are no images;
-    /// [`Error::Backend`] if the device fails. Any earlier report is then unchanged.
+    /// [`Error::File`] if the model or the log cannot be read.
+    pub fn calibration(&self) -> Result<Option<Calibration>, Error> {
+        Ok(Calibration::logged(&self.model()?, &self.records()?))
+    }
+
+    /// The run as [`report::write`] takes it, named by its folder, with pictures of `data`.
+    ///
+    /// # Errors
+    /// [`Error::File`] if the run cannot be read; [`Error::Backend`] if the device fails.
+    pub fn subject<'d>(&self, data: &'d dyn Dataset, device: Device) -> Result<Subject<'d>, Error> {
+        // The model is read first, so that the log of a run that is training is never behind it.
+        let model = self.model()?.on(device)?;
+        Ok(Subject {
+            name: self.folder.components().as_path().display().to_string(),
+            model,
+            records: self.records()?,
+            data,
+        })
+    }
+
+    /// Writes `report.html` and its figures, with pictures of `data`, and returns its path. The run
+    /// need not be finished.
+    ///
+    /// # Errors
+    /// Those of [`subject`](Self::subject) and [`report::write`].
     pub fn write_report(&self, data: &dyn Dataset, device: Device) -> Result<PathBuf, Error> {
-        let page = report::page(&self.model()?, &self.records()?, data, device)?;
-        let path = self.report_path();
-        write_bytes(&path, page.as_bytes())?;
-        Ok(path)
+        let subjects = vec![self.subject(data, device)?];
+        report::write(subjects, &self.folder, &report::Options::default())
     }
 
     /// Where the report is, once it is written.

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Settings;
+use super::{Record, Schedule};
 use crate::diagnostics::PairMeans;
+use crate::{Settings, Trained};
 
 /// C, as calibrated at the end of Phase 1 and as adapted since.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +27,19 @@ impl Calibration {
             calibrated: c,
             adapted: c,
         }
+    }
+
+    /// C in the last diagnostic that a model had reached, if that had finished Phase 1.
+    pub(crate) fn logged(model: &Trained, records: &[Record]) -> Option<Self> {
+        let steps = Schedule::new(&model.settings, model.images).phase1_steps..=model.step;
+        let reached = records.iter().filter(|record| steps.contains(&record.step));
+        let last = reached
+            .rev()
+            .find_map(|record| record.diagnostic.as_ref())?;
+        Some(Self {
+            calibrated: last.c_calibrated,
+            adapted: last.c,
+        })
     }
 
     /// Moves C so that the share of active hinges nears its target (Eq 8).

@@ -37,6 +37,10 @@ pub struct Diagnostic {
     pub r_bar_calibrated: f64,
     /// The share of pairs with C·D̄ > Δ̄, at the running means.
     pub f_active: f64,
+    /// With `hinge_pairs`: the share of the hinge, at the running means, that lies in the pairs
+    /// that it leaves out from here on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub missed: Option<f64>,
     /// The disagreement with the reference.
     pub audit: Audit,
     /// The batch's means.

@@ -16,7 +16,7 @@ pub struct State {
     /// The settings, the weights and the number of steps done.
     pub model: Trained,
     /// The optimiser's moments (`adam.m.NAME`, `adam.v.NAME`) and the running means of the pairs
-    /// (`mean.d`, `mean.delta`). Any that is absent has not been needed yet.
+    /// (`mean.d`, `mean.delta`), and the pairs of a screened hinge (`hinge.pairs`). Any that is absent has not been needed yet.
     pub variables: Weights,
     /// C, from the end of Phase 1 on.
     pub calibration: Option<Calibration>,

@@ -198,7 +198,13 @@ fn hinge<'g>(
     c: Tensor<'g>,
     updates: &mut Updates<'g>,
 ) -> Tensor<'g> {
-    let estimates = diagnostics::estimates(scope, action, settings);
+    let estimates = match diagnostics::hinge_pairs(settings) {
+        None => diagnostics::estimates(scope, action, settings),
+        Some(count) => {
+            let means = MEANS.map(|name| scope.graph().read(name, &[settings.pairs().len()]));
+            diagnostics::screened_estimates(scope, action, settings, count, means)
+        }
+    };
     let [d, delta] = [0, 1].map(|which| {
         let fixed = estimates[which].detach();
         updates.running_mean(MEANS[which], settings.phase2_decay, fixed)

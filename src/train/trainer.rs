@@ -7,7 +7,7 @@ use super::step::{self, CLOCK, Clock, HALTED, JOURNAL_ROWS, Journal, MEANS};
 use super::{Calibration, Diagnostic, Phase, Record, Schedule, State};
 use crate::bench::Profile;
 use crate::data::Dataset;
-use crate::diagnostics::{Audit, PairMeans, Probe};
+use crate::diagnostics::{self, PairMeans, Probe, SCREENED};
 use crate::model::{self, Model, Weights, stream};
 use crate::ranged::{NORM, doublings_for};
 use crate::{Error, Settings};
@@ -260,6 +260,14 @@ impl<'d> Trainer<'d> {
                 self.store(&name, &Array::zeros(&shape))?;
             }
         }
+        // A state that was made by hand has had no diagnostic to choose its pairs.
+        if let Some(count) = diagnostics::hinge_pairs(self.settings())
+            && phase == Phase::Two
+            && !self.variables.iter().any(|name| name == SCREENED)
+        {
+            let first = diagnostics::listed(&self.settings().pairs(), count);
+            self.store(SCREENED, &first)?;
+        }
         let blank = Array::zeros(&[JOURNAL_ROWS, built.journal.columns.len()]);
         self.session
             .set(&built.journal.variable, &blank.shape, &blank.data)?;
@@ -320,21 +328,32 @@ impl<'d> Trainer<'d> {
         }
         let mut state = self.state()?;
         let decoder = self.model.reference_decoder(&state.model.weights)?;
-        let audit = Audit::of(
-            &measurement,
-            &*decoder,
-            stream("audit", settings.seed, step),
-        )?;
+        let audit = measurement.audit(&*decoder, stream("audit", settings.seed, step))?;
         audit.check(settings.audit_tolerance, self.precision, step)?;
 
         let mut means = self.running_means()?.unwrap_or_else(|| pairs.clone());
-        if phase == Phase::One {
-            means.take_in(&pairs, settings.phase1_decay);
-            for (name, values) in MEANS.into_iter().zip([&means.d, &means.delta]) {
-                let values = Array::new(&[values.len()], values.clone());
-                self.store(name, &values)?;
-                state.variables.insert(name.into(), values);
-            }
+        // In Phase 2 each step has kept up the means of the pairs that it decodes, and of no others.
+        let hinged = state.variables.get(SCREENED);
+        let watched = |pair: (usize, usize)| {
+            let row = [pair.0 as f32, pair.1 as f32];
+            phase == Phase::One || hinged.is_some_and(|all| !all.data.chunks(2).any(|r| r == row))
+        };
+        let watched: Vec<_> = settings.pairs().into_iter().map(watched).collect();
+        means.take_in(&pairs, settings.phase1_decay, &watched);
+        let screened = measurement.screened(&settings)?;
+        let variables = MEANS
+            .into_iter()
+            .zip([&means.d, &means.delta].map(|values| Array::new(&[values.len()], values.clone())))
+            .chain(screened.as_ref().map(|kept| {
+                let all = settings.pairs().into_iter().zip(kept);
+                let kept: Vec<_> = all
+                    .filter_map(|(pair, kept)| kept.then_some(pair))
+                    .collect();
+                (SCREENED, diagnostics::listed(&kept, kept.len()))
+            }));
+        for (name, values) in variables {
+            self.store(name, &values)?;
+            state.variables.insert(name.into(), values);
         }
         let c = self
             .calibration
@@ -352,6 +371,7 @@ impl<'d> Trainer<'d> {
             r_bar: pairs.r_bar(c.adapted, settings.epsilon),
             r_bar_calibrated: pairs.r_bar(c.calibrated, settings.epsilon),
             f_active: means.f_active(c.adapted),
+            missed: screened.map(|kept| diagnostics::missed(means.violations(c.adapted), &kept)),
             audit,
             pairs,
         })

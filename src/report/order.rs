@@ -1,0 +1,240 @@
+//! One pair in both orders: the fourth and the fifth figure of Dehdarirad et al.
+
+use super::draw::{Map, Mark, Pen, Row, Scale, Sheet, Tile};
+use super::page::{Figure, Page};
+use super::sample::{Sample, squared_norms};
+use super::words::short;
+use crate::Error;
+use crate::diagnostics::Diagnosis;
+use crate::export::Table;
+
+/// The values that both latents go through together.
+pub const AMOUNTS: [f64; 11] = [-2.0, -1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0];
+/// No scale of differences ends below this, so that what no eye could see is not shown as bright.
+pub const FAINTEST: f64 = 0.02;
+const PENS: [Pen; 2] = [Pen::new("#00c8ff", "none"), Pen::new("#ff3b1e", "3 2")];
+/// A pixel starts to count as the shape at this distance from the background, and fully at this.
+const CONTRAST: [f32; 2] = [0.2, 0.5];
+
+/// How surely each pixel is part of the shape. The background is taken to be each row's median
+/// colour, which suits a plain ground and a horizon alike.
+fn shape(tile: &Tile) -> Map {
+    let width = tile.size().0;
+    let rows = tile.pixels.chunks(width).flat_map(|row| {
+        let ground = [0, 1, 2].map(|channel| {
+            let mut values: Vec<_> = row.iter().map(|pixel| pixel[channel]).collect();
+            *values.select_nth_unstable(width / 2).1
+        });
+        row.iter().map(move |pixel| {
+            let gap = (0..3)
+                .map(|k| pixel[k].abs_diff(ground[k]))
+                .fold(0, u8::max);
+            ((f32::from(gap) / 255.0 - CONTRAST[0]) / (CONTRAST[1] - CONTRAST[0])).clamp(0.0, 1.0)
+        })
+    });
+    let values = rows.collect();
+    Map { width, values }
+}
+
+/// A shape's centroid and main axis, in pixels from the top left corner.
+#[derive(Clone, Copy)]
+struct Pose {
+    x: f64,
+    y: f64,
+    /// In radians, from the right toward the bottom.
+    angle: f64,
+    /// The standard deviation along the axis.
+    spread: f64,
+}
+
+impl Pose {
+    /// `None` if the shape has less than a pixel.
+    fn of(shape: &Map) -> Option<Self> {
+        let mass: f64 = shape.values.iter().map(|&x| f64::from(x)).sum();
+        let mean = |of: &dyn Fn(f64, f64) -> f64| {
+            let weighted = shape.values.iter().enumerate().map(|(k, &weight)| {
+                let [x, y] = [k % shape.width, k / shape.width].map(|place| place as f64 + 0.5);
+                f64::from(weight) * of(x, y)
+            });
+            weighted.sum::<f64>() / mass
+        };
+        let (x, y) = (mean(&|x, _| x), mean(&|_, y| y));
+        let (xx, yy) = (mean(&|a, _| (a - x).powi(2)), mean(&|_, b| (b - y).powi(2)));
+        let xy = mean(&|a, b| (a - x) * (b - y));
+        (mass >= 1.0).then(|| Self {
+            x,
+            y,
+            angle: 0.5 * (2.0 * xy).atan2(xx - yy),
+            spread: (xx.midpoint(yy) + xx.midpoint(-yy).hypot(xy)).sqrt(),
+        })
+    }
+
+    fn mark(self, tile: &Tile, pen: Pen) -> Mark {
+        let [width, height] = <[usize; 2]>::from(tile.size()).map(|size| size as f64);
+        let (sin, cos) = self.angle.sin_cos();
+        Mark {
+            centre: (self.x / width, self.y / height),
+            reach: (
+                2.0 * self.spread * cos / width,
+                2.0 * self.spread * sin / height,
+            ),
+            pen,
+        }
+    }
+}
+
+/// Yellow where both shapes are, cyan where only the first is, and red where only the second is.
+fn overlay(first: &Map, second: &Map) -> Tile {
+    let colours = first.values.iter().zip(&second.values).map(|(&a, &b)| {
+        let both = a.min(b);
+        let (a, b) = (a - both, b - both);
+        let mixed = [
+            both + 0.9 * b,
+            0.92 * both + 0.72 * a + 0.1 * b,
+            0.2 * both + a,
+        ];
+        mixed.map(|x| (255.0 * x) as u8)
+    });
+    Tile::of_colours(first.width, colours)
+}
+
+/// The share of two shapes' union that lies in both; `None` if there is no shape.
+fn agreement(first: &Map, second: &Map) -> Option<f32> {
+    let sum = |of: fn(f32, f32) -> f32| {
+        let pixels = first.values.iter().zip(&second.values);
+        pixels.map(|(&a, &b)| of(a, b)).sum::<f32>()
+    };
+    (sum(f32::max) >= 1.0).then(|| sum(f32::min) / sum(f32::max))
+}
+
+fn sheet(rows: Vec<Row>) -> Sheet {
+    let head = |amount: f64| amount.to_string().replace('-', "−");
+    Sheet {
+        corner: "a = b =",
+        heads: AMOUNTS.map(head).into(),
+        rows,
+        apart: None,
+    }
+}
+
+pub fn section(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Result<String, Error> {
+    Ok(sweep(page, sample, found)? + &overlays(page, sample, found)?)
+}
+
+fn sweep(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Result<String, Error> {
+    let (pair, index) = (found.ranked()[0], sample.indices[0]);
+    let [ab, ba, distances] = sample
+        .model
+        .both_orders(sample.data, index, pair, &AMOUNTS)?;
+    let (orders, maps) = (
+        [ab, ba].map(|images| Tile::all(&images)),
+        Map::all(&distances),
+    );
+    let deltas: Vec<_> = squared_norms(&distances).map(f64::sqrt).collect();
+    let (mut poses, mut numbers) = (Row::new("centroids\nand axes", Vec::new()), Vec::new());
+    for (column, amount) in AMOUNTS.into_iter().enumerate() {
+        let shapes = orders.each_ref().map(|tiles| shape(&tiles[column]));
+        let both = shapes[0].values.iter().zip(&shapes[1].values);
+        let tile = Tile::of_colours(
+            shapes[0].width,
+            both.map(|(a, b)| [(45.0 * (a + b)) as u8; 3]),
+        );
+        for ((order, shape), pen) in ["ab", "ba"].into_iter().zip(&shapes).zip(PENS) {
+            let pose = Pose::of(shape);
+            poses
+                .marks
+                .extend(pose.map(|pose| (column, pose.mark(&tile, pen))));
+            let [x, y, angle] =
+                [0, 1, 2].map(|k| pose.map(|p| [p.x, p.y, p.angle.to_degrees()][k]));
+            numbers.push((
+                index,
+                pair.i,
+                pair.j,
+                amount,
+                deltas[column],
+                order,
+                x,
+                y,
+                angle,
+            ));
+        }
+        poses.tiles.push(tile);
+    }
+    let ([ab, ba], scale) = (orders, Scale::distances(Map::largest(&maps).max(FAINTEST)));
+    let rows = vec![
+        Row::new("ab", ab),
+        Row::new("ba", ba),
+        Row::of_maps("|ab − ba|", &maps, scale).noted(deltas.into_iter().map(short)),
+        poses,
+    ];
+    Ok(page.figure(Figure {
+        name: "order",
+        title: "The pair with the largest order swap",
+        caption: &format!(
+            "Latents a = {} and b = {} act on image no. {index} in both orders, each by the amount above. \
+             Under the difference is its norm, Δ. The last row has each shape's centroid and main axis: \
+             solid cyan for ab, dashed red for ba. The shape is what stands out from its row's median colour.",
+            pair.i, pair.j
+        ),
+        canvas: sheet(rows).draw(),
+        numbers: Table::new("image a b amount delta order centroid_x centroid_y axis_degrees", numbers),
+    }))
+}
+
+/// The two pairs with the largest Δ, and the one with the least among those like the first.
+fn overlays(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Result<String, Error> {
+    let (mut pairs, index) = (found.ranked(), sample.indices[0]);
+    let collapsed = pairs[0].collapsed;
+    pairs.retain(|pair| pair.collapsed == collapsed);
+    pairs.drain(pairs.len().min(3) - 1..pairs.len() - 1);
+    let (mut rows, mut numbers) = (Vec::new(), Vec::new());
+    for pair in pairs {
+        let [ab, ba, _] = sample
+            .model
+            .both_orders(sample.data, index, pair, &AMOUNTS)?;
+        let name = format!(
+            "a = {}, b = {}\nmean Δ {}",
+            pair.i,
+            pair.j,
+            short(pair.delta)
+        );
+        let mut row = Row::new(&name, Vec::new());
+        for ((ab, ba), amount) in Tile::all(&ab).iter().zip(Tile::all(&ba)).zip(AMOUNTS) {
+            let (ab, ba) = (shape(ab), shape(&ba));
+            let share = agreement(&ab, &ba);
+            row.tiles.push(overlay(&ab, &ba));
+            row.notes
+                .push(share.map_or("none".into(), |share| format!("{:.0}%", 100.0 * share)));
+            numbers.push((index, pair.i, pair.j, amount, share));
+        }
+        rows.push(row);
+    }
+    Ok(page.figure(Figure {
+        name: "overlay",
+        title: "Both orders, overlaid",
+        caption: "The shape is yellow where ab and ba agree, cyan where only ab has it, and red where \
+            only ba does. Under each is their intersection over their union. The rows are the pairs \
+            with the largest mean Δ and, last, the pair with the least.",
+        canvas: sheet(rows).draw(),
+        numbers: Table::new("image a b amount intersection_over_union", numbers),
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bar_on_a_horizon_has_its_centroid_and_its_slope() {
+        let colour = |k: usize| match (k % 16, k / 16) {
+            (x, y) if x == y + 2 && (4..9).contains(&y) => [255, 0, 0],
+            (_, 0..7) => [0, 200, 255],
+            _ => [0, 90, 0],
+        };
+        let pose = Pose::of(&shape(&Tile::of_colours(16, (0..256).map(colour)))).unwrap();
+        let found = [pose.x, pose.y, pose.angle.to_degrees(), pose.spread];
+        for (found, exact) in found.into_iter().zip([8.5, 6.5, 45.0, 2.0]) {
+            assert!((found - exact).abs() < 1e-12, "{found}, not {exact}");
+        }
+    }
+}

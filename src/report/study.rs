@@ -1,0 +1,118 @@
+//! All that is measured of one subject before its sections are written.
+
+use super::page::excused;
+use super::sample::Sample;
+use super::{Options, Subject};
+use crate::diagnostics::{self, Corrupted, Corruption, Detection, Diagnosis};
+use crate::model::Weights;
+use crate::train::{Calibration, Diagnostic, Record, Schedule};
+use crate::{Error, Trained};
+
+/// Diagnosing an image costs about ten times as much as training on it. So this many trained on,
+/// for each one diagnosed, keep a report to a small part of its run.
+const TRAINED_PER_DIAGNOSED: u64 = 100;
+const FEWEST_IMAGES: usize = 16;
+
+pub struct Study<'d> {
+    pub name: String,
+    pub history: History,
+    pub sample: Sample<'d>,
+    /// `None` for a model with no generators, and the cause if it could not be measured.
+    pub diagnosis: Option<Result<Diagnosis, String>>,
+    pub detections: Vec<Detection>,
+}
+
+impl<'d> Study<'d> {
+    pub fn new(subject: Subject<'d>, options: &Options) -> Result<Self, Error> {
+        let (data, about) = (subject.data, &subject.model.about);
+        let history = History::new(about.at(about.step, Weights::new()), subject.records);
+        let mut wanted = diagnostics::Options {
+            calibration: Calibration::logged(about, &history.records),
+            ..Default::default()
+        };
+        let earned = about.step.saturating_mul(about.settings.batch as u64) / TRAINED_PER_DIAGNOSED;
+        let usual = (wanted.image_count(about) / 2).min(earned as usize);
+        wanted.images = options.images.or(Some(usual.max(FEWEST_IMAGES)));
+
+        let mut sample = Sample::draw(subject.model, data)?;
+        let model = &mut sample.model;
+        let diagnosis = model
+            .has_generators()
+            .then(|| model.diagnose(data, &wanted));
+        let diagnosis = diagnosis.map(excused).transpose()?;
+        if let Some(Ok(found)) = &diagnosis {
+            // One page must not call a latent both active and collapsed.
+            sample.latents.clone_from(&found.latents);
+        }
+        Ok(Self {
+            name: subject.name,
+            history,
+            sample,
+            diagnosis,
+            detections: Vec::new(),
+        })
+    }
+
+    pub fn found(&self) -> Option<&Diagnosis> {
+        self.diagnosis.as_ref()?.as_ref().ok()
+    }
+
+    /// Asks the uncertainty to spot the user's unfamiliar images, and corrupted ones.
+    pub fn detect(&mut self, options: &Options) -> Result<(), Error> {
+        let Some(Ok(found)) = &self.diagnosis else {
+            return Ok(());
+        };
+        let corrupted = Corruption::ALL.map(|kind| Corrupted(self.sample.data, kind));
+        let count = found.scores.len();
+        let own = corrupted
+            .iter()
+            .map(|images| (images as _, count.div_ceil(2)));
+        for (images, count) in options
+            .unfamiliar
+            .map(|images| (images, count))
+            .into_iter()
+            .chain(own)
+        {
+            let detection = self.sample.model.detection(found, images, count);
+            // Strange images may give latents past f32's range. The page lists those that did not.
+            self.detections.extend(excused(detection)?);
+        }
+        Ok(())
+    }
+}
+
+/// A run as far as it has got. Its log may be ahead of its model, which is saved only now and then.
+pub struct History {
+    /// Without its weights.
+    pub model: Trained,
+    pub records: Vec<Record>,
+    pub schedule: Schedule,
+}
+
+impl History {
+    pub fn new(model: Trained, records: Vec<Record>) -> Self {
+        Self {
+            schedule: Schedule::new(&model.settings, model.images),
+            model,
+            records,
+        }
+    }
+
+    /// The number of steps in the log.
+    pub fn steps(&self) -> u64 {
+        self.records.last().map_or(0, |record| record.step)
+    }
+
+    /// Each diagnostic, with its step.
+    pub fn diagnostics(&self) -> impl DoubleEndedIterator<Item = (u64, &Diagnostic)> {
+        self.records
+            .iter()
+            .filter_map(|record| Some((record.step, record.diagnostic.as_ref()?)))
+    }
+
+    /// C as calibrated, once Phase 1 has ended.
+    pub fn calibrated_c(&self) -> Option<f64> {
+        let (step, last) = self.diagnostics().next_back()?;
+        (step >= self.schedule.phase1_steps).then_some(last.c_calibrated)
+    }
+}
