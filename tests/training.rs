@@ -307,16 +307,68 @@ fn training_lowers_the_loss() {
 
 #[test]
 fn the_hinge_raises_r_bar() {
-    let [control, hinged] = [0.0, 1e4].map(|weight| {
+    let cases = [(0.0, None), (1e4, None), (1e4, Some(3))];
+    let [control, hinged, screened] = cases.map(|case| {
         let mut settings = settings();
-        settings.lambda_unc = weight;
+        (settings.lambda_unc, settings.hinge_pairs) = case;
         let (records, _) = train(start(&settings), 120, u64::MAX).unwrap();
         mean(diagnostics(&records[90..]).map(|(_, each)| each.r_bar_calibrated))
     });
     assert!(
-        hinged > control.max(1.0),
-        "R̄ is {hinged}, and {control} with no hinge"
+        hinged > control.max(1.0) && screened > control.max(1.0),
+        "R̄ is {hinged}, {screened} when screened, and {control} with no hinge"
     );
+}
+
+/// The state at the end of Phase 1, with a C so large that every hinge is active.
+fn before_the_hinge(hinge_pairs: Option<usize>) -> State {
+    let mut settings = settings();
+    (settings.c_min, settings.c_max, settings.hinge_pairs) = (100.0, 100.0, hinge_pairs);
+    (settings.pair_samples, settings.phase2_decay) = (Some(settings.batch), 0.0);
+    train(start(&settings), 40, u64::MAX).unwrap().1
+}
+
+#[test]
+fn a_screened_hinge_measures_the_top_pairs_and_leaves_the_rest() {
+    let screened = before_the_hinge(Some(2));
+    let mut whole = screened.clone();
+    whole.model.settings.hinge_pairs = None;
+    let chosen = &screened.variables["hinge.pairs"];
+    let is_chosen = |(i, j)| chosen.data.chunks(2).any(|row| row == [i as f32, j as f32]);
+    let chosen: Vec<_> = settings().pairs().into_iter().map(is_chosen).collect();
+    let d = &screened.variables["mean.d"].data;
+    let rank = |pair: usize| d.iter().filter(|&&other| other > d[pair]).count();
+    assert!((0..6).all(|pair| chosen[pair] == (rank(pair) < 2)));
+
+    let [(records, after), (_, all)] =
+        [&screened, &whole].map(|state| train(state.clone(), 41, 1).unwrap());
+    for name in ["mean.d", "mean.delta"] {
+        for (pair, &chosen) in chosen.iter().enumerate() {
+            let expected = if chosen { &all } else { &screened };
+            let [found, expected] =
+                [&after, expected].map(|state| state.variables[name].data[pair]);
+            assert_close(found.into(), expected.into(), 64.0);
+        }
+    }
+    let [d, delta] = ["mean.d", "mean.delta"].map(|name| &after.variables[name].data);
+    let hinge = mean((0..6).map(|p| f64::from(100.0 * d[p] - delta[p]).powi(2)));
+    assert_close(records[0].terms["hinge"].into(), hinge, 64.0);
+}
+
+#[test]
+fn a_screened_run_resumes_exactly_and_says_what_it_misses() {
+    let state = before_the_hinge(Some(2));
+    let (records, whole) = train(state.clone(), 60, u64::MAX).unwrap();
+    assert!(train(train(state, 51, 2).unwrap().1, 60, 5).unwrap().1 == whole);
+    let [d, delta, chosen] =
+        ["mean.d", "mean.delta", "hinge.pairs"].map(|name| &whole.variables[name].data);
+    let mut violations = [0.0; 2];
+    for (p, (i, j)) in settings().pairs().into_iter().enumerate() {
+        let chosen = chosen.chunks(2).any(|row| row == [i as f32, j as f32]);
+        violations[usize::from(chosen)] += (100.0 * f64::from(d[p]) - f64::from(delta[p])).powi(2);
+    }
+    let missed = diagnostics(&records).last().unwrap().1.missed.unwrap();
+    assert_close(missed, violations[0] / (violations[0] + violations[1]), 1.0);
 }
 
 #[test]

@@ -28,7 +28,7 @@ pub struct Diagnose {
     /// Measure a random draw of N images [default: up to 1,024; all with --at-mean, or with --data and --out]
     #[arg(long, value_name = "N", value_parser = positive::<NonZero<usize>>)]
     images: Option<NonZero<usize>>,
-    /// Decode only the K pairs that the algebra ranks highest [default: 190; all with --at-mean]
+    /// Decode only the K pairs with the largest D [default: 190; all with --at-mean]
     #[arg(long, value_name = "K", value_parser = positive::<NonZero<usize>>)]
     screen: Option<NonZero<usize>>,
     /// The seed of the draw of images, and of their latents

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 
 use super::{Algebra, Audit, Estimate, ImageScore, Ranking, Screening};
-use crate::report::words::{count, number, with_error};
+use crate::report::words::{count, number, part, with_error};
 
 /// A pair is commutative up to this [`relative_commutator`](Pair::relative_commutator), and
 /// otherwise algebraic only up to this [`visibility`](Pair::visibility).
@@ -131,8 +131,6 @@ pub struct Pair {
     pub class: Class,
     /// Whether either latent has collapsed.
     pub collapsed: bool,
-    /// What screening ranks by: the mean of ½·|t_i·t_j|·‖\[A_i, A_j\]‖, which is D to leading order.
-    pub score: f64,
     /// Whether screening left it out, so that Δ and R rest on only a few images.
     pub screened_out: bool,
     /// The number of images that Δ and R rest on.
@@ -142,7 +140,7 @@ pub struct Pair {
 impl Pair {
     /// The columns of a table of pairs.
     pub(crate) const COLUMNS: &str = "i j class collapsed d d_se delta delta_se u u_se r r_se \
-        r_calibrated r_calibrated_se commutator relative_commutator visibility score screened_out \
+        r_calibrated r_calibrated_se commutator relative_commutator visibility screened_out \
         decoded_images";
 
     /// max(0, C·D − Δ)² at the calibrated `c`. It is taken through R, since a few images know that
@@ -211,7 +209,7 @@ impl Diagnosis {
             let pairs = || self.pairs.iter().filter(|pair| pair.collapsed == collapsed);
             let of_class = Class::ALL.into_iter().rev().filter_map(|class| {
                 let found = pairs().filter(|pair| pair.class == class).count();
-                (found > 0).then(|| format!("{found} {class}"))
+                (found > 0).then(|| format!("{} {class}", part(found, pairs().count())))
             });
             let classes = of_class.collect::<Vec<_>>().join(", ");
             (pairs().count() as u64, classes)

@@ -46,7 +46,7 @@ pub use novelty::{Corrupted, Corruption, Detection};
 pub use paths::{Path, PathEffect};
 pub(crate) use probe::Probe;
 pub use screening::Screening;
-pub(crate) use screening::{hinge_pairs, missed};
+pub(crate) use screening::{hinge_pairs, missed, top};
 pub use statistics::Estimate;
 pub use survey::Options;
 pub(crate) use survey::draw;

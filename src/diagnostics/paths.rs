@@ -9,6 +9,7 @@ use lievae_reference::{LogSignature, group_element, path_defect};
 use serde::Serialize;
 
 use super::Estimate;
+use super::plans::Start;
 use super::statistics::mean;
 use crate::data::Dataset;
 use crate::report::words::{count, number, with_error};
@@ -218,16 +219,9 @@ impl Inference {
         })
     }
 
-    /// For one image: the images at a path's end and as predicted at levels 2 and 3, the image at the
-    /// straight path's end, and the distances between the two. Each has those three rows.
-    pub(crate) fn path_images(
-        &mut self,
-        data: &dyn Dataset,
-        index: usize,
-        path: &Path,
-    ) -> Result<[Array; 3], Error> {
-        let defects = Defects::new(&self.generators()?, path)?;
-        let state = self.states(data, &[index])?.remove(0);
-        self.compare(&defects.moves(&state)[..3])
+    /// The images at a path's end and as predicted at levels 2 and 3, the image at the straight
+    /// path's end, and the distances between the two. Each has those three rows.
+    pub(crate) fn path_images(&mut self, start: &Start, path: &Path) -> Result<[Array; 3], Error> {
+        self.compare(&Defects::new(&start.generators, path)?.moves(&start.state)[..3])
     }
 }

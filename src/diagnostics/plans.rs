@@ -11,7 +11,7 @@ use crate::model::{Model, Orbit, Scope, stream};
 use crate::{Error, Inference};
 
 /// A plan takes at most this many images and pairs, and decodes at most this many pixels.
-const IMAGES: usize = 16;
+const IMAGES: usize = 8;
 const PAIRS: usize = 64;
 const PIXELS: usize = 1 << 22;
 
@@ -38,6 +38,13 @@ pub(super) struct Deviations {
     pub delta: Vec<Vec<f32>>,
     /// For each image and pixel, the sum over pairs and channels of the squared distance.
     pub squares: Vec<f32>,
+}
+
+/// What pictures of one image's moves begin with.
+pub(crate) struct Start {
+    pub(super) generators: Vec<DMatrix<f64>>,
+    /// Ĝ·e_s.
+    pub(super) state: DMatrix<f64>,
 }
 
 /// The orbit of a model that is known to have one, for its decoder and generators alone.
@@ -270,21 +277,26 @@ impl Inference {
         Ok(states)
     }
 
-    /// For one image, with both latents of a pair at each amount: the images of G_i·G_j·Ĝ·e_s and
-    /// of G_j·G_i·Ĝ·e_s, and the distance between them.
+    /// The generators, and the state of one image.
+    pub(crate) fn start(&mut self, data: &dyn Dataset, index: usize) -> Result<Start, Error> {
+        Ok(Start {
+            generators: self.generators()?,
+            state: self.states(data, &[index])?.remove(0),
+        })
+    }
+
+    /// With both latents of a pair at each amount: the images of G_i·G_j·Ĝ·e_s and of G_j·G_i·Ĝ·e_s,
+    /// and the distance between them.
     pub(crate) fn both_orders(
         &mut self,
-        data: &dyn Dataset,
-        index: usize,
+        Start { generators, state }: &Start,
         pair: &Pair,
         amounts: &[f64],
     ) -> Result<[Array; 3], Error> {
-        let generators = self.generators()?;
-        let state = self.states(data, &[index])?.remove(0);
         let moves = amounts.iter().map(|&amount| {
             let [x, y] = [pair.i, pair.j].map(|k| &generators[k] * amount);
-            let swapped = lievae_reference::expm(&y)? * (lievae_reference::expm(&x)? * &state);
-            Ok([swapped, lievae_reference::order_swap(&x, &y)? * &state])
+            let swapped = lievae_reference::expm(&y)? * (lievae_reference::expm(&x)? * state);
+            Ok([swapped, lievae_reference::order_swap(&x, &y)? * state])
         });
         self.compare(&moves.collect::<Result<Vec<_>, Error>>()?)
     }

@@ -136,16 +136,6 @@ impl Measurement {
         }
     }
 
-    /// If the hinge is screened, whether each pair is one of those that it should now decode.
-    pub fn screened(&self, settings: &Settings) -> Result<Option<Vec<bool>>, Error> {
-        let top = |count| {
-            let commutators = screening::commutators(&matrices(&self.generators), &self.pairs)?;
-            let scores = screening::scores(&commutators, &self.t, &self.pairs);
-            Ok(screening::top(&scores, count))
-        };
-        screening::hinge_pairs(settings).map(top).transpose()
-    }
-
     /// Holds a few of the samples, picked by `choices`, to the reference.
     pub fn audit(&self, decoder: &(dyn Decoder + Sync), choices: Stream) -> Result<Audit, Error> {
         let sample = |index| {

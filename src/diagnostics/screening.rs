@@ -1,13 +1,15 @@
-//! Ranks the pairs by a test that needs no decoder and no exponential.
+//! Chooses the pairs to decode by D, which needs no decoder.
+//!
+//! The commutator's norm would be cheaper still, but it is only D's leading order, and misses the
+//! pairs whose exponentials are large. And (C·D)² bounds a pair's violation, so no other ranking
+//! leaves out less in the worst case.
 
-use lievae_backend::Array;
-use lievae_reference::nalgebra::DMatrix;
 use serde::Serialize;
 
 use super::Pair;
-use crate::{Error, Settings};
+use crate::Settings;
 
-/// What was left out by decoding only the pairs with the highest [`score`](Pair::score).
+/// What was left out by decoding only the pairs with the largest D.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Screening {
@@ -45,31 +47,11 @@ pub(crate) fn hinge_pairs(settings: &Settings) -> Option<usize> {
     settings.hinge_pairs.filter(|&count| count < all)
 }
 
-/// ‖[A_i, A_j]‖ for each pair.
-pub(super) fn commutators(
-    generators: &[DMatrix<f64>],
-    pairs: &[(usize, usize)],
-) -> Result<Vec<f64>, Error> {
-    let norm = |&(i, j): &(usize, usize)| {
-        Ok(lievae_reference::commutator(&generators[i], &generators[j])?.norm())
-    };
-    pairs.iter().map(norm).collect()
-}
-
-/// For each pair, ½‖[A_i, A_j]‖ times the mean of |t_i·t_j| over the rows of `t`: D to leading order.
-pub(super) fn scores(commutators: &[f64], t: &Array, pairs: &[(usize, usize)]) -> Vec<f64> {
-    let score = |(&(i, j), commutator): (&(usize, usize), &f64)| {
-        let areas = (0..t.shape[0]).map(|row| f64::from(t.row(row)[i] * t.row(row)[j]).abs());
-        0.5 * commutator * super::mean(areas)
-    };
-    pairs.iter().zip(commutators).map(score).collect()
-}
-
-/// Whether each score is among the `count` highest. Of equal ones, the first comes first.
-pub(super) fn top(scores: &[f64], count: usize) -> Vec<bool> {
-    let mut order: Vec<_> = (0..scores.len()).collect();
-    order.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
-    let mut kept = vec![false; scores.len()];
+/// Whether each D is among the `count` largest. Of equal ones, the first comes first.
+pub(crate) fn top(d: &[f32], count: usize) -> Vec<bool> {
+    let mut order: Vec<_> = (0..d.len()).collect();
+    order.sort_by(|&a, &b| d[b].total_cmp(&d[a]));
+    let mut kept = vec![false; d.len()];
     order.iter().take(count).for_each(|&pair| kept[pair] = true);
     kept
 }

@@ -32,7 +32,7 @@ impl Estimate {
 impl fmt::Display for Estimate {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let digits = f.precision().unwrap_or(2);
-        write!(f, "{:.digits$}", self.value)?;
+        f.write_str(&format!("{:.digits$}", self.value).replace('-', "−"))?;
         self.se.map_or(Ok(()), |se| write!(f, " ± {se:.digits$}"))
     }
 }

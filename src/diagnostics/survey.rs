@@ -1,7 +1,6 @@
 //! Takes images through every pair, and makes a [`Diagnosis`] of the sums.
 
 use indicatif::{ProgressBar, ProgressFinish};
-use lievae_backend::Array;
 use lievae_reference::nalgebra::DMatrix;
 
 use super::audit::{SAMPLES, Sample};
@@ -22,7 +21,7 @@ const MOST_PAIRS: usize = 190;
 const USUAL_PIXELS: usize = 1 << 29;
 const USUAL_IMAGES: [usize; 2] = [16, 1024];
 /// Screening ranks the pairs on this many images, and decodes those that it leaves out on this many.
-const RANKING_IMAGES: usize = 256;
+const RANKING_IMAGES: usize = 64;
 const SPOT_IMAGES: usize = 16;
 /// The decoder's gain is measured on this many batches, spread over the images.
 const GAIN_BATCHES: usize = 8;
@@ -80,8 +79,6 @@ pub(super) struct Survey<'a> {
     pub indices: Vec<usize>,
     generators: Vec<DMatrix<f64>>,
     pairs: Vec<(usize, usize)>,
-    commutators: Vec<f64>,
-    scores: Vec<f64>,
     /// Whether each pair is decoded on every image.
     kept: Vec<bool>,
     tallies: Vec<Tally>,
@@ -137,9 +134,7 @@ impl<'a> Survey<'a> {
         indices.sort_unstable();
         let pairs = model.about.settings.pairs();
         let mut survey = Self {
-            commutators: screening::commutators(&generators, &pairs)?,
-            scores: Vec::new(),
-            kept: Vec::new(),
+            kept: vec![true; pairs.len()],
             tallies: vec![Tally::default(); pairs.len()],
             gain: Moments::default(),
             posteriors: Default::default(),
@@ -153,7 +148,9 @@ impl<'a> Survey<'a> {
             generators,
             pairs,
         };
-        survey.screen(&drawn, decoded)?;
+        if decoded < survey.pairs.len() {
+            survey.screen(&drawn, decoded)?;
+        }
         if !options.at_mean {
             for some in survey.indices.clone().chunks(survey.model.images_at_once()) {
                 survey.measure(some)?;
@@ -190,16 +187,17 @@ impl<'a> Survey<'a> {
         all.filter(|&(place, _)| self.kept[place] == kept).unzip()
     }
 
-    /// Keeps the pairs with the highest scores, and decodes the others on a few images.
+    /// Keeps the pairs with the largest D, and decodes the others on a few images.
     fn screen(&mut self, drawn: &[usize], count: usize) -> Result<(), Error> {
         let at_once = self.model.images_at_once();
-        let mut t = Array::zeros(&[0, self.generators.len()]);
+        let mut sums = vec![0.0; self.pairs.len()];
         for some in drawn[..drawn.len().min(RANKING_IMAGES)].chunks(at_once) {
-            t.data.extend(self.see(some)?.t.rows(0..some.len()).data);
-            t.shape[0] += some.len();
+            let seen = self.see(some)?;
+            for d in self.model.deviations(&seen, &self.pairs, false)?.d {
+                sums.iter_mut().zip(d).for_each(|(sum, d)| *sum += d);
+            }
         }
-        self.scores = screening::scores(&self.commutators, &t, &self.pairs);
-        self.kept = screening::top(&self.scores, count);
+        self.kept = screening::top(&sums, count);
         let (places, others) = self.chosen(false);
         for some in drawn[..drawn.len().min(SPOT_IMAGES)].chunks(at_once) {
             let seen = self.see(some)?;
@@ -290,7 +288,7 @@ impl<'a> Survey<'a> {
         let c = given.unwrap_or_else(|| Calibration::new(&means, settings));
         let pairs: Vec<_> = (0..self.pairs.len())
             .map(|place| self.pair(place, &latents, c))
-            .collect();
+            .collect::<Result<_, _>>()?;
         let r_bar = |c, with_collapsed: bool| {
             let all = self.tallies.iter().zip(&pairs);
             let chosen = all.filter(|(_, pair)| with_collapsed || !pair.collapsed);
@@ -324,20 +322,21 @@ impl<'a> Survey<'a> {
         })
     }
 
-    fn pair(&self, place: usize, latents: &[Latent], c: Calibration) -> Pair {
+    fn pair(&self, place: usize, latents: &[Latent], c: Calibration) -> Result<Pair, Error> {
         let ((i, j), tally) = (self.pairs[place], &self.tallies[place]);
         let (d, u, delta) = (tally.all.mean(0), tally.all.mean(1), tally.decoded.mean(1));
         let epsilon = self.model.about.settings.epsilon;
         let [r, r_calibrated] = [c.adapted, c.calibrated].map(|c| tally.decoded.ratio(c, epsilon));
         let share = |part: f64, whole: f64| if whole > 0.0 { part / whole } else { 0.0 };
-        let commutator = self.commutators[place];
+        let commutator =
+            lievae_reference::commutator(&self.generators[i], &self.generators[j])?.norm();
         let sizes = self.generators[i].norm() * self.generators[j].norm();
         let relative_commutator = share(commutator, sizes);
         // The decoder saturates, so no change is expected to be larger than the image itself.
         let [gain, image] = [0, 1].map(|k| self.gain.mean(k).value);
         let expected = (2.0 * tally.decoded.mean(0).value * gain).min(image);
         let visibility = share(delta.value, expected);
-        Pair {
+        Ok(Pair {
             i,
             j,
             d: d.value,
@@ -355,9 +354,8 @@ impl<'a> Survey<'a> {
             visibility,
             class: Class::of(relative_commutator, visibility),
             collapsed: latents[i].collapsed || latents[j].collapsed,
-            score: self.scores[place],
             screened_out: !self.kept[place],
             decoded_images: tally.decoded.count,
-        }
+        })
     }
 }

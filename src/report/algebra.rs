@@ -53,12 +53,8 @@ pub fn section(page: &mut Page, found: &Diagnosis) -> String {
     brackets.sort_by(|a, b| size(b).total_cmp(&size(a)));
     brackets.truncate(BRACKETS);
     brackets.sort_unstable();
-    let named = |&(i, j): &(usize, usize)| {
-        (
-            format!("[{}, {}]", latents[i], latents[j]),
-            &constants[i][j],
-        )
-    };
+    let named =
+        |&(i, j): &(usize, usize)| (format!("{}, {}", latents[i], latents[j]), &constants[i][j]);
     let killing = latents
         .iter()
         .map(ToString::to_string)
@@ -93,7 +89,7 @@ pub fn section(page: &mut Page, found: &Diagnosis) -> String {
     }
     let [positive, negative, zero] = algebra.killing_signature;
     let mut caption = format!(
-        "Of the active latents' generators, each scaled to norm 1. A column of (a) is a bracket [Aᵢ, Aⱼ], and \
+        "Of the active latents' generators, each scaled to norm 1. Column i, j of (a) is the bracket [Aᵢ, Aⱼ], and \
          its rows are how much of each generator that holds. The Killing form has {positive} positive, \
          {negative} negative and {zero} zero eigenvalues: in a Lie algebra, a negative direction is like a \
          rotation, a positive one like a stretch, and a zero one like a shift."

@@ -106,7 +106,7 @@ fn measures(page: &mut Page, studies: &[Study]) -> Result<String, Error> {
         row("training data", &|study| {
             Some(study.history.model.data.clone())
         }),
-        row("steps", &|study| {
+        row("steps done", &|study| {
             Some(format!(
                 "{} of {}",
                 study.history.model.step, study.history.schedule.steps
@@ -122,7 +122,7 @@ fn measures(page: &mut Page, studies: &[Study]) -> Result<String, Error> {
             ))
         }),
         found("images diagnosed", &|found| {
-            format!("{} of {}", found.images, found.data)
+            format!("{}: {}", found.images, found.data)
         }),
         found("calibrated C", &|found| {
             number(found.c_calibrated)
@@ -132,11 +132,11 @@ fn measures(page: &mut Page, studies: &[Study]) -> Result<String, Error> {
                     ""
                 }
         }),
-        found("R̄ at it", &|found| {
+        found("R̄ at the calibrated C", &|found| {
             with_error(found.r_bar_calibrated, found.r_bar_calibrated_se)
         }),
         found("adapted C", &|found| number(found.c)),
-        found("R̄ at it", &|found| {
+        found("R̄ at the adapted C", &|found| {
             with_error(found.r_bar, found.r_bar_se)
         }),
     ];

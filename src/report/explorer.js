@@ -21,7 +21,7 @@
     element("numbers").textContent = pair.numbers;
     element("amount").textContent = `a = b = ${amounts[step]}`.replace("-", "−");
     element("effect").textContent = pair.strip
-      ? `Here the two images are ${pair.deltas[step]} apart. The brightest difference stands for ${pair.brightest}.`
+      ? `Here Δ is ${pair.deltas[step]}. The scale runs from black at 0 to pale yellow at ${pair.brightest}.`
       : "The page holds pictures only of the pairs with the largest Δ.";
     views.style.visibility = pair.strip ? "" : "hidden";
     if (!pair.strip) return;

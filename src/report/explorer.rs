@@ -24,7 +24,7 @@ pub fn section(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Resul
     let stride = if ranked.len() > FINE_UP_TO { 2 } else { 1 };
     let amounts: Vec<_> = AMOUNTS.into_iter().step_by(stride).collect();
     let index = sample.indices[0];
-    let mut pairs = Vec::new();
+    let (from, mut pairs) = (sample.model.start(sample.data, index)?, Vec::new());
     for pair in &found.pairs {
         let rank = ranked
             .iter()
@@ -46,10 +46,7 @@ pub fn section(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Resul
             ),
         });
         if let Some(rank) = rank {
-            let [ab, ba, distances] =
-                sample
-                    .model
-                    .both_orders(sample.data, index, pair, &amounts)?;
+            let [ab, ba, distances] = sample.model.both_orders(&from, pair, &amounts)?;
             let maps = Map::all(&distances);
             let brightest = Map::largest(&maps).max(FAINTEST);
             let mut tiles = [Tile::all(&ab), Tile::all(&ba)].concat();

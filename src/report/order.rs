@@ -36,6 +36,39 @@ fn shape(tile: &Tile) -> Map {
     Map { width, values }
 }
 
+/// Only the largest solid patch of a shape, without the thin lines and specks that a scene has too.
+fn largest_patch(shape: &Map) -> Map {
+    let (width, count) = (shape.width, shape.values.len());
+    let around = |k: usize| {
+        let (x, up) = (k % width, k.checked_sub(width));
+        let across = [(x > 0).then(|| k - 1), (x + 1 < width).then_some(k + 1)];
+        across
+            .into_iter()
+            .chain([up, Some(k + width).filter(|&k| k < count)])
+            .flatten()
+    };
+    let solid = |k: usize| around(k).chain([k]).all(|k| shape.values[k] > 0.5);
+    let (mut free, mut largest) = (Vec::from_iter((0..count).map(solid)), Vec::new());
+    for seed in 0..count {
+        let mut patch = Vec::from_iter(std::mem::take(&mut free[seed]).then_some(seed));
+        let mut done = 0;
+        while let Some(&k) = patch.get(done) {
+            patch.extend(around(k).filter(|&k| std::mem::take(&mut free[k])));
+            done += 1;
+        }
+        largest = std::cmp::max_by_key(patch, largest, Vec::len);
+    }
+    if largest.is_empty() {
+        return shape.clone();
+    }
+    // Two steps outward give back the patch's rim and its corners.
+    let mut values = vec![0.0; count];
+    let near = largest.into_iter().flat_map(around);
+    near.flat_map(|k| around(k).chain([k]))
+        .for_each(|k| values[k] = shape.values[k]);
+    Map { width, values }
+}
+
 /// A shape's centroid and main axis, in pixels from the top left corner.
 #[derive(Clone, Copy)]
 struct Pose {
@@ -123,17 +156,18 @@ pub fn section(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Resul
 
 fn sweep(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Result<String, Error> {
     let (pair, index) = (found.ranked()[0], sample.indices[0]);
-    let [ab, ba, distances] = sample
-        .model
-        .both_orders(sample.data, index, pair, &AMOUNTS)?;
+    let start = sample.model.start(sample.data, index)?;
+    let [ab, ba, distances] = sample.model.both_orders(&start, pair, &AMOUNTS)?;
     let (orders, maps) = (
         [ab, ba].map(|images| Tile::all(&images)),
         Map::all(&distances),
     );
     let deltas: Vec<_> = squared_norms(&distances).map(f64::sqrt).collect();
-    let (mut poses, mut numbers) = (Row::new("centroids\nand axes", Vec::new()), Vec::new());
+    let (mut poses, mut numbers) = (Row::new("centroid, axis", Vec::new()), Vec::new());
     for (column, amount) in AMOUNTS.into_iter().enumerate() {
-        let shapes = orders.each_ref().map(|tiles| shape(&tiles[column]));
+        let shapes = orders
+            .each_ref()
+            .map(|tiles| largest_patch(&shape(&tiles[column])));
         let both = shapes[0].values.iter().zip(&shapes[1].values);
         let tile = Tile::of_colours(
             shapes[0].width,
@@ -173,7 +207,7 @@ fn sweep(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Result<Stri
         caption: &format!(
             "Latents a = {} and b = {} act on image no. {index} in both orders, each by the amount above. \
              Under the difference is its norm, Δ. The last row has each shape's centroid and main axis: \
-             solid cyan for ab, dashed red for ba. The shape is what stands out from its row's median colour.",
+             solid cyan for ab, dashed red for ba. The shape is the largest patch that stands out from its rows' median colours.",
             pair.i, pair.j
         ),
         canvas: sheet(rows).draw(),
@@ -184,14 +218,13 @@ fn sweep(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Result<Stri
 /// The two pairs with the largest Δ, and the one with the least among those like the first.
 fn overlays(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Result<String, Error> {
     let (mut pairs, index) = (found.ranked(), sample.indices[0]);
+    let start = sample.model.start(sample.data, index)?;
     let collapsed = pairs[0].collapsed;
     pairs.retain(|pair| pair.collapsed == collapsed);
     pairs.drain(pairs.len().min(3) - 1..pairs.len() - 1);
     let (mut rows, mut numbers) = (Vec::new(), Vec::new());
     for pair in pairs {
-        let [ab, ba, _] = sample
-            .model
-            .both_orders(sample.data, index, pair, &AMOUNTS)?;
+        let [ab, ba, _] = sample.model.both_orders(&start, pair, &AMOUNTS)?;
         let name = format!(
             "a = {}, b = {}\nmean Δ {}",
             pair.i,
@@ -212,7 +245,7 @@ fn overlays(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Result<S
     Ok(page.figure(Figure {
         name: "overlay",
         title: "Both orders, overlaid",
-        caption: "The shape is yellow where ab and ba agree, cyan where only ab has it, and red where \
+        caption: "What stands out from its row's median colour is yellow where ab and ba agree, cyan where only ab has it, and red where \
             only ba does. Under each is their intersection over their union. The rows are the pairs \
             with the largest mean Δ and, last, the pair with the least.",
         canvas: sheet(rows).draw(),
@@ -225,15 +258,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_bar_on_a_horizon_has_its_centroid_and_its_slope() {
-        let colour = |k: usize| match (k % 16, k / 16) {
-            (x, y) if x == y + 2 && (4..9).contains(&y) => [255, 0, 0],
+    fn a_bar_before_a_horizon_has_its_centroid_and_its_slope() {
+        let colour = |k: usize| match (k % 24, k / 24) {
+            (9..12, 3..10) | (18.., 6) => [255, 0, 0],
             (_, 0..7) => [0, 200, 255],
             _ => [0, 90, 0],
         };
-        let pose = Pose::of(&shape(&Tile::of_colours(16, (0..256).map(colour)))).unwrap();
-        let found = [pose.x, pose.y, pose.angle.to_degrees(), pose.spread];
-        for (found, exact) in found.into_iter().zip([8.5, 6.5, 45.0, 2.0]) {
+        let scene = shape(&Tile::of_colours(24, (0..24 * 16).map(colour)));
+        let pose = Pose::of(&largest_patch(&scene)).unwrap();
+        let found = [pose.x, pose.y, pose.angle.to_degrees().abs(), pose.spread];
+        for (found, exact) in found.into_iter().zip([10.5, 6.5, 90.0, 2.0]) {
             assert!((found - exact).abs() < 1e-12, "{found}, not {exact}");
         }
     }

@@ -133,9 +133,10 @@ pub fn section(page: &mut Page, found: &Diagnosis) -> String {
     )
 }
 
-/// Δ against its bound, the cheap test against Δ, and what that test would miss.
+/// Δ against its bound, and against the commutator, and what screening would miss.
 fn screening(page: &mut Page, found: &Diagnosis) -> String {
     let c = found.c_calibrated;
+    let any_collapsed = found.pairs.iter().any(|pair| pair.collapsed);
     let dots = |x: &dyn Fn(&Pair) -> f64| {
         [
             (false, "both latents active", Pen::BLUE),
@@ -146,10 +147,11 @@ fn screening(page: &mut Page, found: &Diagnosis) -> String {
                 .pairs
                 .iter()
                 .filter(|pair| pair.collapsed == collapsed);
+            let label = if any_collapsed { label } else { "" };
             Line::dots(label, pen, pairs.map(|pair| (x(pair), pair.delta)))
         })
     };
-    let (bounds, scores) = (dots(&|pair| c * pair.d), dots(&|pair| pair.score));
+    let (bounds, norms) = (dots(&|pair| c * pair.d), dots(&|pair| pair.commutator));
     let both = found.pairs.iter().flat_map(|pair| [c * pair.d, pair.delta]);
     let y = Axis::around("Δ", both);
     let mut x = y.clone();
@@ -162,7 +164,7 @@ fn screening(page: &mut Page, found: &Diagnosis) -> String {
     };
 
     let mut ranked: Vec<_> = found.pairs.iter().collect();
-    ranked.sort_by(|a, b| b.score.total_cmp(&a.score));
+    ranked.sort_by(|a, b| b.d.total_cmp(&a.d));
     let beyond = |value: &dyn Fn(&Pair) -> f64| {
         let values: Vec<_> = ranked.iter().map(|pair| value(pair)).collect();
         let share = |top: usize| {
@@ -182,22 +184,19 @@ fn screening(page: &mut Page, found: &Diagnosis) -> String {
         line("of the violation", Pen::BLUE, &violation),
         line("of the sum of Δ²", Pen::ORANGE, &swap),
     ];
+    let curves = &curves[usize::from(violation[0] == 0.0)..];
     let misses = Chart {
         x: Axis::counting("pairs decoded, k", ranked.len() as u64),
         y: Axis::around("share missed", [1.0].into_iter()),
-        ..Chart::new("(c) What screening misses", ["", ""], &curves)
+        ..Chart::new("(c) What screening misses", ["", ""], curves)
     };
-    let test = Chart::new(
-        "(b) Δ against the cheap test",
-        ["screening score", "Δ"],
-        &scores,
-    );
+    let test = Chart::new("(b) Δ against the commutator", ["‖[Aᵢ, Aⱼ]‖", "Δ"], &norms);
     let numbers = ranked.iter().zip(1..).map(|(pair, k)| {
         (
             k,
             pair.i,
             pair.j,
-            pair.score,
+            pair.commutator,
             c * pair.d,
             pair.delta,
             violation[k],
@@ -213,12 +212,11 @@ fn screening(page: &mut Page, found: &Diagnosis) -> String {
         name: "screening",
         title: "The bound, and screening",
         caption: &format!(
-            "Each dot is a pair. One below the line in (a) violates Δ ≥ C·D at the calibrated C. The \
-             screening score, the mean of ½|tᵢtⱼ|·‖[Aᵢ, Aⱼ]‖, needs no decoder. Panel (c) is what lies \
-             outside the top k pairs by that score; the violation is the sum of max(0, C·D − Δ)².{none} {}",
+            "Each dot is a pair. One below the line in (a) violates Δ ≥ C·D at the calibrated C. Screening \
+             ranks the pairs by D, which needs no decoder. Panel (c) is what lies outside the top k; the violation is the sum of max(0, C·D − Δ)².{none} {}",
             found.screened().unwrap_or_default()
         ),
         canvas: Canvas::grid([bound, test, misses].map(|chart| chart.draw()), 3),
-        numbers: Table::new("k i j score c_times_d delta violation_missed delta_squared_missed", numbers),
+        numbers: Table::new("k i j commutator c_times_d delta violation_missed delta_squared_missed", numbers),
     })
 }

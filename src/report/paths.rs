@@ -1,34 +1,64 @@
 //! A closed loop of moves, beside its prediction from the log-signature.
 
 use super::draw::{Canvas, Chart, Line, Map, Pen, Row, Scale, Sheet, Tile};
+use super::html::heads;
 use super::order::FAINTEST;
 use super::page::{Figure, Page};
 use super::sample::Sample;
 use super::words::count;
 use crate::Error;
-use crate::diagnostics::{Diagnosis, Path, PathEffect};
+use crate::diagnostics::{Diagnosis, Pair, Path, PathEffect};
 use crate::export::Table;
 
-/// The sides of the square loops that are measured. The last four are shown.
+/// The sides of the square loops that are measured, and of those that are shown.
 const SIDES: [f64; 7] = [0.1, 0.2, 0.35, 0.5, 1.0, 2.0, 3.0];
-const SHOWN: usize = 4;
+const SHOWN: [f64; 2] = [1.0, 2.0];
 const IMAGES: usize = 16;
+
+/// A row for each loop: the image before and after it, the change, and both predictions of that.
+fn pictures(sample: &mut Sample, pair: &Pair) -> Result<Canvas, Error> {
+    let (start, mut rows) = (
+        sample.model.start(sample.data, sample.indices[0])?,
+        Vec::new(),
+    );
+    for side in SHOWN {
+        let path = Path::square(pair.i, pair.j, side);
+        let [after, before, distances] = sample.model.path_images(&start, &path)?;
+        let maps = Map::all(&distances);
+        let scale = Scale::distances(Map::largest(&maps).max(FAINTEST));
+        let mut row = Row::of_maps(&format!("side {side}"), &maps, scale);
+        row.tiles.splice(
+            ..0,
+            [before, after].map(|images| Tile::all(&images).remove(0)),
+        );
+        rows.push(row);
+    }
+    let sheet = Sheet {
+        corner: "",
+        heads: heads("before|after|change|by level 2|by level 3"),
+        rows,
+        apart: Some(2),
+    };
+    let mut title = Canvas::new(0.0, 30.0);
+    title.title((8.0, 20.0), "(c) One image, and its change as predicted");
+    Ok(Canvas::grid([title, sheet.draw()], 1))
+}
 
 pub fn section(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Result<String, Error> {
     let pair = found.ranked()[0];
-    let images = &sample.indices[..sample.indices.len().min(IMAGES)];
-    let (mut effects, mut ends, mut maps) = (Vec::new(), Vec::new(), [const { Vec::new() }; 3]);
-    for (k, side) in SIDES.into_iter().enumerate() {
-        let path = Path::square(pair.i, pair.j, side);
-        effects.push(sample.model.path_effect(sample.data, images, &path)?);
-        if k + SHOWN >= SIDES.len() {
-            let [moved, _, distances] = sample.model.path_images(sample.data, images[0], &path)?;
-            ends.push(Tile::all(&moved).remove(0));
-            maps.iter_mut()
-                .zip(Map::all(&distances))
-                .for_each(|(row, map)| row.push(map));
-        }
-    }
+    let pictures = pictures(sample, pair)?;
+    let images = &sample.indices[..IMAGES
+        .min(found.images.div_ceil(4))
+        .min(sample.indices.len())];
+    let effect = |side| {
+        sample
+            .model
+            .path_effect(sample.data, images, &Path::square(pair.i, pair.j, side))
+    };
+    let effects = SIDES
+        .map(effect)
+        .into_iter()
+        .collect::<Result<Vec<_>, _>>()?;
     let line = |label, pen, value: fn(&PathEffect) -> f64| {
         Line::new(label, pen, SIDES.into_iter().zip(effects.iter().map(value)))
     };
@@ -54,24 +84,6 @@ pub fn section(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Resul
         Chart::new("(a) What the loop leaves behind", axes, &sizes).draw(),
         Chart::new("(b) The prediction's error", axes, &errors).draw(),
     ];
-    let scale = Scale::distances(Map::largest(&maps[0]).max(FAINTEST));
-    let names = ["change", "predicted\nat level 2", "predicted\nat level 3"];
-    let changes = names
-        .iter()
-        .zip(&maps)
-        .map(|(name, maps)| Row::of_maps(name, maps, scale));
-    let sheet = Sheet {
-        corner: "side",
-        heads: SIDES[SIDES.len() - SHOWN..]
-            .iter()
-            .map(f64::to_string)
-            .collect(),
-        rows: [Row::new("after the loop", ends)]
-            .into_iter()
-            .chain(changes)
-            .collect(),
-        apart: None,
-    };
     let numbers = SIDES.iter().zip(&effects).map(|(side, each)| {
         let ([a, b], [c, d]) = (each.predicted, each.prediction_error);
         (
@@ -98,7 +110,7 @@ pub fn section(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Resul
             count(images.len() as u64, "image"),
             images[0]
         ),
-        canvas: Canvas::grid([Canvas::grid(charts, 1), sheet.draw()], 2),
+        canvas: Canvas::grid([Canvas::grid(charts, 2), pictures], 1),
         numbers: Table::new(columns, numbers),
     });
     Ok(format!(

@@ -62,19 +62,14 @@ impl<'d> Study<'d> {
         let Some(Ok(found)) = &self.diagnosis else {
             return Ok(());
         };
-        let corrupted = Corruption::ALL.map(|kind| Corrupted(self.sample.data, kind));
-        let count = found.scores.len();
-        let own = corrupted
-            .iter()
-            .map(|images| (images as _, count.div_ceil(2)));
-        for (images, count) in options
-            .unfamiliar
-            .map(|images| (images, count))
-            .into_iter()
-            .chain(own)
-        {
-            let detection = self.sample.model.detection(found, images, count);
-            // Strange images may give latents past f32's range. The page lists those that did not.
+        let (model, count) = (&mut self.sample.model, found.scores.len());
+        if let Some(images) = options.unfamiliar {
+            self.detections.push(model.detection(found, images, count)?);
+        }
+        for kind in Corruption::ALL {
+            let images = Corrupted(self.sample.data, kind);
+            // These may give latents past f32's range. The page lists the kinds that did not.
+            let detection = model.detection(found, &images, count.div_ceil(2));
             self.detections.extend(excused(detection)?);
         }
         Ok(())

@@ -5,7 +5,7 @@ use super::html::{escape, heads, table};
 use super::page::{Figure, Page};
 use super::pictures::{image_heads, reconstruction_rows};
 use super::sample::Sample;
-use super::words::{count, number};
+use super::words::{count, number, part};
 use crate::Error;
 use crate::diagnostics::{Detection, Diagnosis, Estimate, ImageScore};
 use crate::export::Table;
@@ -15,7 +15,12 @@ const EXTREMES: usize = 4;
 
 /// How the uncertainty did at spotting unfamiliar images, in a sentence.
 pub fn detection_words(detections: &[Detection]) -> Option<String> {
-    let cases = |won: fn(&Detection) -> bool| detections.iter().filter(|each| won(each)).count();
+    let cases = |won: fn(&Detection) -> bool| {
+        part(
+            detections.iter().filter(|each| won(each)).count(),
+            detections.len(),
+        )
+    };
     let mean = |of: fn(&Detection) -> Estimate| {
         detections.iter().map(|each| of(each).value).sum::<f64>() / detections.len() as f64
     };
@@ -53,9 +58,10 @@ fn maps(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Result<Strin
     let mut ranked = found.scores.clone();
     ranked.sort_by(|a, b| b.uncertainty.total_cmp(&a.uncertainty));
     let middle = EXTREMES.min(ranked.len())..ranked.len().saturating_sub(EXTREMES);
-    let apart = (!middle.is_empty())
-        .then(|| drop(ranked.drain(middle)))
-        .map(|()| EXTREMES);
+    let apart = (!middle.is_empty()).then_some(EXTREMES);
+    if apart.is_some() {
+        ranked.drain(middle);
+    }
     let shown: Vec<_> = ranked.iter().map(|score| score.index).collect();
     let maps = Map::all(&sample.model.uncertainty(sample.data, &shown, found)?.maps);
     let images = sample.reconstruct(sample.data, &shown)?;
@@ -86,9 +92,7 @@ fn maps(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Result<Strin
 fn ranking(page: &mut Page, found: &Diagnosis) -> String {
     let [uncertainty, variance, errors] = ImageScore::columns(&found.scores);
     let panel = |title, name, scores: Vec<f64>, rho: Option<Estimate>| {
-        let label = rho.map_or(String::new(), |rho| {
-            format!("Spearman's ρ = {rho}").replace('-', "−")
-        });
+        let label = rho.map_or(String::new(), |rho| format!("Spearman's ρ = {rho}"));
         let dots = [Line::dots(
             &label,
             Pen::BLUE,

@@ -20,25 +20,35 @@ fn digits(value: f64, digits: usize) -> String {
 
 /// The decimals that show so many digits; `None` if the number needs an exponent.
 fn decimals(value: f64, digits: usize) -> Option<usize> {
-    let places = digits as f64 - 1.0 - value.abs().log10().floor();
+    // 0.9996 rounds to 1, and then has a digit before the point.
+    let rounded_up = value.abs() / (1.0 - 0.5 * 0.1f64.powi(digits as i32));
+    let places = digits as f64 - 1.0 - rounded_up.log10().floor();
     (1e-3..1e6)
         .contains(&value.abs())
         .then_some(places.max(0.0) as usize)
 }
 
-/// A number and its standard error, to the same decimal if that shows the error.
+/// A number and its standard error, to the same decimal unless the error is far smaller.
 pub fn with_error(value: f64, error: Option<f64>) -> String {
-    match (
-        error,
-        decimals(value, 3),
-        error.and_then(|error| decimals(error, 1)),
-    ) {
-        (Some(error), Some(own), Some(needed)) => {
-            let decimals = own.max(needed);
+    let Some(error) = error else {
+        return number(value);
+    };
+    let needed = -error.log10().floor();
+    match decimals(value, 3) {
+        Some(own) if needed <= own as f64 + 2.0 => {
+            let decimals = own.max(needed as usize);
             format!("{value:.decimals$} ± {error:.decimals$}")
         }
-        (Some(error), ..) => format!("{} ± {}", number(value), digits(error, 1)),
-        (None, ..) => number(value),
+        _ => format!("{} ± {}", number(value), digits(error, 1)),
+    }
+}
+
+/// How many of a whole: "none", "all" or "3".
+pub fn part(part: usize, whole: usize) -> String {
+    match part {
+        0 => "none".into(),
+        _ if part == whole => "all".into(),
+        _ => part.to_string(),
     }
 }
 
@@ -55,7 +65,7 @@ mod tests {
     #[test]
     fn numbers_keep_three_digits() {
         assert_eq!(
-            [0.0, 4.321e-7, 0.012_34, 1.0, 1554.9].map(number),
+            [0.0, 4.321e-7, 0.012_34, 0.9996, 1554.9].map(number),
             ["0", "4.32e-7", "0.0123", "1.00", "1555"]
         );
     }

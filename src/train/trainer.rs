@@ -340,7 +340,8 @@ impl<'d> Trainer<'d> {
         };
         let watched: Vec<_> = settings.pairs().into_iter().map(watched).collect();
         means.take_in(&pairs, settings.phase1_decay, &watched);
-        let screened = measurement.screened(&settings)?;
+        let count = diagnostics::hinge_pairs(&settings);
+        let screened = count.map(|count| diagnostics::top(&means.d, count));
         let variables = MEANS
             .into_iter()
             .zip([&means.d, &means.delta].map(|values| Array::new(&[values.len()], values.clone())))

@@ -5,7 +5,7 @@ use indicatif::HumanCount;
 use super::{Anchor, Canvas, GREY, Pen};
 
 /// The plot's edges in its panel: left and right, then bottom and top. The legend goes below it.
-const ACROSS: [f64; 2] = [62.0, 282.0];
+const ACROSS: [f64; 2] = [68.0, 278.0];
 const UP: [f64; 2] = [208.0, 42.0];
 /// A longer line is averaged down to at most this many points.
 const MAX_POINTS: usize = 250;
@@ -79,7 +79,7 @@ impl<'a> Chart<'a> {
     }
 
     pub fn draw(&self) -> Canvas {
-        let mut canvas = Canvas::new(ACROSS[1] + 18.0, UP[0] + 46.0);
+        let mut canvas = Canvas::new(ACROSS[1] + 24.0, UP[0] + 46.0);
         canvas.title((8.0, 13.0), self.title);
         self.frame(&mut canvas);
         let place = |&(x, y): &(f64, f64)| (self.x.place(x, ACROSS), self.y.place(y, UP));
@@ -138,7 +138,7 @@ impl<'a> Chart<'a> {
             &self.x.caption(),
         );
         canvas.upright(
-            (13.0, bottom.midpoint(top)),
+            (11.0, bottom.midpoint(top)),
             Anchor::Middle,
             &self.y.caption(),
         );

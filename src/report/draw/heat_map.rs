@@ -36,7 +36,7 @@ impl HeatMap<'_> {
                 .map(|name| Canvas::measure(name))
                 .fold(0.0, f64::max)
         };
-        let upright = longest(&self.columns) > side.max(26.0);
+        let upright = longest(&self.columns) > (side - 4.0).max(16.0);
         let below = if upright {
             longest(&self.columns) + 18.0
         } else {
@@ -46,7 +46,8 @@ impl HeatMap<'_> {
         let whole = (left + width + 68.0).max(left + 1.15 * Canvas::measure(self.title) + 12.0);
         let mut canvas = Canvas::new(whole, top + height + below);
         canvas.title((left, 14.0), self.title);
-        let gap = if side >= MARKED_FROM { 1.0 } else { 0.0 };
+        // Small cells overlap, or the seams between them would show as a pattern.
+        let gap = if side >= MARKED_FROM { 1.0 } else { -0.5 };
         for cell in &self.cells {
             let (x, y) = (
                 left + side * cell.column as f64,
@@ -69,9 +70,16 @@ impl HeatMap<'_> {
                 );
             }
         }
-        let every = |room: f64| (room / side).ceil() as usize;
+        // Names that have to be thinned get more air.
+        let every = |room: f64| {
+            if room <= side {
+                1
+            } else {
+                (1.6 * room / side).ceil() as usize
+            }
+        };
         let middle = |k: usize| side * (k as f64 + 0.5);
-        for (k, name) in self.rows.iter().enumerate().step_by(every(13.0)) {
+        for (k, name) in self.rows.iter().enumerate().step_by(every(12.0)) {
             canvas.text((left - 5.0, top + middle(k)), Anchor::End, name);
         }
         let room = if upright {

@@ -53,7 +53,7 @@ impl Scale {
         let value = |step: usize| high - (high - low) * step as f64 / (BAR_STEPS - 1) as f64;
         let colours = (0..BAR_STEPS).map(|step| self.colour(value(step)));
         canvas.picture([x, y, 9.0, height], &Tile::of_colours(1, colours));
-        let middle = (height > 90.0).then_some((low.midpoint(high), height / 2.0));
+        let middle = (height > 100.0).then_some((low.midpoint(high), height / 2.0));
         for (value, down) in [(high, 5.0), (low, height - 5.0)].into_iter().chain(middle) {
             canvas.text((x + 13.0, y + down), Anchor::Start, &short(value));
         }
