@@ -143,6 +143,29 @@ impl Pair {
         r_calibrated r_calibrated_se commutator relative_commutator visibility screened_out \
         decoded_images";
 
+    /// Its row in a table for readers: the latents, the commutator, D, Δ, U, R at the calibrated C,
+    /// and the class with any marks.
+    pub(crate) fn cells(&self) -> [String; 7] {
+        let marks = [
+            (self.collapsed, " (collapsed)"),
+            (self.screened_out, " (screened out)"),
+        ];
+        let marks: String = marks
+            .iter()
+            .filter(|mark| mark.0)
+            .map(|mark| mark.1)
+            .collect();
+        [
+            format!("{}, {}", self.i, self.j),
+            number(self.commutator),
+            with_error(self.d, self.d_se),
+            with_error(self.delta, self.delta_se),
+            with_error(self.u, self.u_se),
+            with_error(self.r_calibrated, self.r_calibrated_se),
+            format!("{}{marks}", self.class),
+        ]
+    }
+
     /// max(0, C·D − Δ)² at the calibrated `c`. It is taken through R, since a few images know that
     /// ratio better than they know Δ.
     pub(crate) fn violation(&self, c: f64) -> f64 {
@@ -281,21 +304,7 @@ impl fmt::Display for Diagnosis {
             ],
         )?;
         for pair in self.ranked().into_iter().take(LISTED) {
-            let mark = |set, mark| if set { mark } else { "" };
-            let cells = [
-                format!("{}, {}", pair.i, pair.j),
-                number(pair.commutator),
-                with_error(pair.d, pair.d_se),
-                with_error(pair.delta, pair.delta_se),
-                with_error(pair.u, pair.u_se),
-                with_error(pair.r_calibrated, pair.r_calibrated_se),
-                format!(
-                    "{}{}{}",
-                    pair.class,
-                    mark(pair.collapsed, " (collapsed)"),
-                    mark(pair.screened_out, " (screened out)")
-                ),
-            ];
+            let cells = pair.cells();
             line(f, cells.each_ref().map(String::as_str))?;
         }
         if self.pairs.len() > LISTED {

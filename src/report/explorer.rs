@@ -7,7 +7,7 @@ use super::order::{AMOUNTS, FAINTEST};
 use super::page::Page;
 use super::pairs::heat_map;
 use super::sample::{Sample, squared_norms};
-use super::words::{number, with_error};
+use super::words::number;
 use crate::Error;
 use crate::diagnostics::Diagnosis;
 
@@ -30,20 +30,10 @@ pub fn section(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Resul
             .iter()
             .take(PICTURED)
             .position(|other| std::ptr::eq(*other, pair));
-        let collapsed = if pair.collapsed {
-            ", with a collapsed latent"
-        } else {
-            ""
-        };
+        let [_, _, d, delta, u, r, class] = pair.cells();
         let mut entry = json!({
-            "title": format!("a = latent {}, b = latent {}: {}{collapsed}", pair.i, pair.j, pair.class),
-            "numbers": format!(
-                "D = {}, Δ = {}, U = {}, R = {}",
-                with_error(pair.d, pair.d_se),
-                with_error(pair.delta, pair.delta_se),
-                with_error(pair.u, pair.u_se),
-                with_error(pair.r_calibrated, pair.r_calibrated_se)
-            ),
+            "title": format!("a = latent {}, b = latent {}: {class}", pair.i, pair.j),
+            "numbers": format!("D = {d}, Δ = {delta}, U = {u}, R = {r}"),
         });
         if let Some(rank) = rank {
             let [ab, ba, distances] = sample.model.both_orders(&from, pair, &amounts)?;

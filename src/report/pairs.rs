@@ -3,7 +3,7 @@
 use super::draw::{Anchor, Axis, Canvas, Cell, Chart, HeatMap, Line, Pen, Scale};
 use super::html::{heads, table};
 use super::page::{Figure, Page};
-use super::words::{number, with_error};
+use super::words::with_error;
 use crate::diagnostics::{Class, Diagnosis, Pair, THRESHOLD, missed};
 use crate::export::Table;
 
@@ -107,22 +107,9 @@ pub fn section(page: &mut Page, found: &Diagnosis) -> String {
     });
     html += &screening(page, found);
     let row = |pair: &Pair| {
-        let note = |set, note| if set { note } else { "" };
-        vec![
-            format!("{}, {}", pair.i, pair.j),
-            number(pair.commutator),
-            with_error(pair.d, pair.d_se),
-            with_error(pair.delta, pair.delta_se),
-            with_error(pair.u, pair.u_se),
-            with_error(pair.r_calibrated, pair.r_calibrated_se),
-            with_error(pair.r, pair.r_se),
-            format!(
-                "{}{}{}",
-                pair.class,
-                note(pair.collapsed, ", collapsed"),
-                note(pair.screened_out, ", screened out")
-            ),
-        ]
+        let mut cells = Vec::from(pair.cells());
+        cells.insert(cells.len() - 1, with_error(pair.r, pair.r_se));
+        cells
     };
     let head = heads("pair|‖[Aᵢ, Aⱼ]‖|D|Δ|U|R, calibrated C|R, adapted C|class");
     let rows = found.ranked().into_iter().take(LISTED).map(row);

@@ -45,7 +45,7 @@ pub fn section(
 ) -> Result<String, Error> {
     let verdicts = [found.ranking.words(), detection_words(detections)];
     let mut html = format!(
-        "<p>An image's commutator-induced uncertainty is the root mean square of its Δ over the pairs, at \
+        "<p>The uncertainty of an image is the root mean square of its Δ over the pairs, taken at \
          the mean of its posterior. {}</p>\n",
         escape(&Vec::from_iter(verdicts.into_iter().flatten()).join(" "))
     );
