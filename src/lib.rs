@@ -19,7 +19,7 @@ mod error;
 mod export;
 pub mod model;
 mod ranged;
-mod report;
+pub mod report;
 mod run;
 pub mod selfcheck;
 pub mod settings;

@@ -92,10 +92,17 @@ impl Sandbox {
         let entries = fs::read_dir(self.path(run)).unwrap().map(Result::unwrap);
         entries
             .map(|entry| {
-                (
-                    entry.file_name().into_string().unwrap(),
-                    crc32fast::hash(&fs::read(entry.path()).unwrap()),
-                )
+                let name = entry.file_name().into_string().unwrap();
+                let contents = if entry.path().is_dir() {
+                    format!("{:?}", self.files(&format!("{run}/{name}"))).into()
+                } else if name == "report.html" {
+                    // Up to its heading, the page names its folder.
+                    let page = fs::read_to_string(entry.path()).unwrap();
+                    page.split("</h1>").last().unwrap().into()
+                } else {
+                    fs::read(entry.path()).unwrap()
+                };
+                (name, crc32fast::hash(&contents))
             })
             .filter(|(name, _)| !name.starts_with('.'))
             .collect()
@@ -119,13 +126,13 @@ impl Sandbox {
     #[track_caller]
     fn report(&self, run: &str, phrases: &[&str]) -> String {
         let page = self.read(&format!("{run}/report.html"));
-        let mut parts = page.split("src=\"data:image/png;base64,");
+        let mut parts = page.split("\"data:image/");
         let mut text = parts.next().unwrap().to_owned();
         text.extend(parts.map(|part| part.split_once('"').unwrap().1));
         for phrase in phrases {
             assert!(text.contains(phrase), "no {phrase:?} in {text}");
         }
-        for banned in ["NaN", "inf ", "inf\"", "<script", "src=", "href=", "url("] {
+        for banned in ["NaN", "inf ", "inf\"", "://", "url("] {
             assert!(!text.contains(banned), "{banned:?} in {text}");
         }
         text
@@ -151,7 +158,7 @@ fn train_leaves_a_whole_run_and_prints_only_its_result() {
     assert!(stderr.contains("Phase 2, step 20/20"), "{stderr}");
     assert_eq!(
         Vec::from_iter(sandbox.files("run").into_keys()).join(" "),
-        "checkpoint.safetensors config.toml metrics.jsonl model.safetensors report.html"
+        "checkpoint.safetensors config.toml events.out.tfevents.lievae figures metrics.jsonl model.safetensors report.html"
     );
 
     let log = sandbox.read("run/metrics.jsonl");
@@ -175,11 +182,10 @@ fn train_leaves_a_whole_run_and_prints_only_its_result() {
             "look-alikes",
             "6 in Phase 1 and 14 in Phase 2",
             "20 audits",
-            "collapsed</em>",
+            "aria-label=\"collapsed\"",
         ],
     );
-    assert_eq!(text.matches("<svg").count(), 3);
-    assert_eq!(text.matches("<img").count(), 3 * 8 + 3 * (2 + 9) + 4);
+    assert_eq!(text.matches("<figure id=").count(), 12);
 }
 
 #[test]
@@ -370,8 +376,7 @@ fn the_report_suits_any_images_and_categories() {
         &[
             "1 image of 9×150×1",
             "its 1 step:",
-            "Variable 1",
-            "24 most used of 30",
+            "Variable 1 shows the 24 most used of 30",
         ],
     );
 

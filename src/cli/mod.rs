@@ -2,6 +2,7 @@
 
 mod bench;
 mod device;
+mod diagnose;
 mod encode;
 mod options;
 mod report;
@@ -35,6 +36,7 @@ struct Cli {
 enum Command {
     Train(train::Train),
     Encode(encode::Encode),
+    Diagnose(diagnose::Diagnose),
     Report(report::Report),
     Bench(bench::Bench),
     Selfcheck(selfcheck::Selfcheck),
@@ -61,6 +63,7 @@ pub fn main() -> ExitCode {
         Command::Train(command) => command.run(options),
         Command::Bench(command) => command.run(options),
         Command::Encode(command) => options.device().and_then(|device| command.run(device)),
+        Command::Diagnose(command) => options.device().and_then(|device| command.run(device)),
         Command::Report(command) => options.device().and_then(|device| command.run(device)),
         Command::Selfcheck(command) => options.device().and_then(|device| command.run(device)),
     };

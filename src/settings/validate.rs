@@ -30,6 +30,7 @@ impl Settings {
         within("hidden", [self.hidden], 1..=8192)?;
         within("batch", [self.batch], 1..=16_384)?;
         within("pair_samples", self.pair_samples, 1..=self.batch)?;
+        within("hinge_pairs", self.hinge_pairs, 1..=128 * 127 / 2)?;
         within("phase1_epochs", [self.phase1_epochs], 1..=1_000_000)?;
         within("phase2_epochs", [self.phase2_epochs], 0..=1_000_000)?;
         within("c_freeze_epochs", [self.c_freeze_epochs], 0..=1_000_000)?;
