@@ -20,7 +20,7 @@ mod export;
 pub mod metrics;
 pub mod model;
 mod ranged;
-mod report;
+pub mod report;
 mod run;
 pub mod selfcheck;
 pub mod settings;

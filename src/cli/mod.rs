@@ -2,6 +2,7 @@
 
 mod bench;
 mod device;
+mod diagnose;
 mod encode;
 mod evaluate;
 mod options;
@@ -37,6 +38,7 @@ enum Command {
     Train(train::Train),
     Encode(encode::Encode),
     Evaluate(evaluate::Evaluate),
+    Diagnose(diagnose::Diagnose),
     Report(report::Report),
     Bench(bench::Bench),
     Selfcheck(selfcheck::Selfcheck),
@@ -64,6 +66,7 @@ pub fn main() -> ExitCode {
         Command::Bench(command) => command.run(options),
         Command::Evaluate(command) => command.run(options),
         Command::Encode(command) => options.device().and_then(|device| command.run(device)),
+        Command::Diagnose(command) => options.device().and_then(|device| command.run(device)),
         Command::Report(command) => options.device().and_then(|device| command.run(device)),
         Command::Selfcheck(command) => options.device().and_then(|device| command.run(device)),
     };
