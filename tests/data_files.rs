@@ -136,6 +136,31 @@ fn every_container_gives_back_its_pixels() {
 }
 
 #[test]
+fn any_order_of_axes_and_any_number_type_gives_the_same_images() {
+    let [n, h, w] = [5, 6, 7];
+    let bytes = noise(&[5, 6, 7, 3]);
+    let at = |image, y, x, c| bytes[((image * h + y) * w + x) * 3 + c];
+    let all = 0..bytes.len();
+    let first = Vec::from_iter(
+        all.clone()
+            .map(|i| at(i / (3 * h * w), i / w % h, i % w, i / (h * w) % 3)),
+    );
+    let fortran =
+        Vec::from_iter(all.map(|i| at(i % n, i / n % h, i / (n * h) % w, i / (n * h * w))));
+    let unit = Vec::from_iter(first.iter().map(|&byte| f32::from(byte) / 255.0));
+    let wide = Vec::from_iter(bytes.iter().map(|&byte| i64::from(byte)));
+    for file in [
+        npy(&[5, 3, 6, 7], &first),
+        npy(&[5, 6, 7, 3], &wide),
+        npy_in(Order::Fortran, &[5, 6, 7, 3], &fortran),
+        npz(&[("any", npy_in(Order::Fortran, &[5, 6, 7, 3], &fortran))]),
+        hdf5(|file| put(file, "any", &[5, 3, 6, 7], &[2, 2, 4, 4], &unit)),
+    ] {
+        assert_eq!(pixels(&*Sandbox::with(&file).open()), bytes);
+    }
+}
+
+#[test]
 fn chunks_of_any_shape_are_pieced_together() {
     for (dims, chunk) in [
         (&[9, 10, 7, 3][..], &[4, 4, 4, 2][..]),
@@ -251,26 +276,40 @@ fn a_refusal_names_the_file_and_the_cause_and_leaves_nothing() {
     let cut = |file: Vec<u8>| file[..file.len() - 50].to_vec();
     let mut flipped = npz(&[images()]);
     flipped[300] ^= 1;
-    let signed = hdf5(|file| put(file, "images", &[1, 2, 2], &[], &[0i8; 4]));
+    let forged = |dictionary: &str| {
+        [
+            b"\x93NUMPY\x01\0\x76\0",
+            format!("{dictionary:117}\n").as_bytes(),
+        ]
+        .concat()
+    };
+    let huge = "{'descr': '|u1', 'fortran_order': False, 'shape': (9223372036854775807, 64, 64), }";
     for (file, cause) in [
         (vec![], "empty"),
         (b"\n<!DOCTYPE html><title>403</title>".into(), "web page"),
-        (b"GIF89a".into(), "not an HDF5, npz or npy"),
-        (npy(&[1, 2, 2], &[0.5f32; 4]), "f4"),
-        (npy(&[1, 2, 2], &[1i8; 4]), "i1"),
-        (signed, "i8"),
-        (
-            npy_in(Order::Fortran, &dims, &noise(&dims)),
-            "Fortran order",
-        ),
-        (noise_npy(&[2, 3, 8, 8]), "channels first"),
+        (b"some notes".into(), "not an HDF5, npz"),
+        (b"MATLAB 7.3 MAT-file".into(), "v7.3"),
+        (b"\x80\x04\x95".into(), "pickle"),
+        (forged(&huge.replace("|u1", "|O")), "pickle"),
+        (forged(&huge.replace("|u1", "<c8")), "type <c8"),
+        (forged(huge), "too large"),
+        (npz(&[("images", forged(huge))]), "too large"),
+        (b"\x93NUMPY\x02\0\xff\xff\xff\xff".into(), "malformed"),
+        (npy(&[1, 2, 2], &[0.5, f32::NAN, 0.0, 0.0]), "NaN"),
+        (npy(&[1, 2, 2], &[-1.0f32; 4]), "pixel_range"),
+        (npy(&[1, 2, 2], &[1.2f32; 4]), "pixel_range"),
+        (noise_npy(&[2, 3, 8, 3]), "ambiguous"),
+        (noise_npy(&[8, 8, 20]), "ambiguous"),
         (noise_npy(&[8, 8, 3]), "single image"),
-        (noise_npy(&[2, 8, 8, 4]), "1 or 3 channels"),
+        (noise_npy(&[2, 8, 8, 5]), "1, 3 or 4 channels"),
         (noise_npy(&[2, 64]), "[2, 64]"),
         (noise_npy(&[0, 8, 8]), "empty"),
         (noise_npy(&[1, 5000, 2]), "too large"),
-        (npz(&[("x_train", noise_npy(&dims))]), "x_train"),
-        (noise_hdf5("x_train", &dims, &[]), "x_train"),
+        (
+            npz(&[("x_train", noise_npy(&dims)), ("x_test", noise_npy(&dims))]),
+            "data_key=x_train",
+        ),
+        (noise_hdf5("codes", &[4, 16], &[]), "`codes` [4, 16]"),
         (
             npz(&[images(), ("labels", noise_npy(&[3]))]),
             "each of 4 images",
@@ -346,7 +385,7 @@ fn a_broken_or_outdated_entry_is_rebuilt_and_litter_removed() {
     sandbox.open();
     let entry = &sandbox.cached("images")[0];
     let whole = fs::read(entry).unwrap();
-    let outdated = String::from_utf8_lossy(&whole).replace("\"version\":1", "\"version\":0");
+    let outdated = String::from_utf8_lossy(&whole).replace("\"version\":2", "\"version\":0");
     for broken in [
         &whole[..whole.len() - 1],
         &whole[1..],

@@ -3,14 +3,14 @@
 use std::num::NonZero;
 
 use lievae::bench::Profile;
-use lievae::data::ImageShape;
+use lievae::data::{ImageShape, Size};
 use lievae::train::Phase;
 use lievae::{Error, Precision, bench};
 use serde_json::json;
 
 use super::Outcome;
 use super::device::DeviceOptions;
-use super::options::{SettingsOptions, positive};
+use super::options::{SettingsOptions, open_and_fit, positive};
 
 /// Time real training steps, with every hinge active
 #[derive(clap::Args)]
@@ -39,20 +39,24 @@ fn phase(text: &str) -> Result<Phase, String> {
 
 impl Bench {
     pub fn run(self, choice: &DeviceOptions) -> Result<Outcome, Error> {
-        let settings = self.options.settings()?;
+        let mut settings = self.options.settings()?;
         let device = choice.at(if self.inference {
             Some(Precision::F32)
         } else {
             settings.precision
         })?;
         let data = if settings.data.is_some() || settings.renderer.is_some() {
-            settings.open_data()?
+            open_and_fit(&mut settings)?
         } else {
+            let [height, width] = match settings.images.image_size {
+                Size::Exactly(sides) => sides,
+                _ => [64; 2],
+            };
             Box::new(bench::random_images(
                 ImageShape {
-                    height: 64,
-                    width: 64,
-                    channels: 3,
+                    height,
+                    width,
+                    channels: settings.images.channels.unwrap_or(3),
                 },
                 1024,
                 settings.seed,

@@ -2,19 +2,23 @@
 
 use std::path::PathBuf;
 
-use lievae::{Device, Error, Run, data};
+use lievae::{Device, Error, Run};
 use serde_json::json;
 
 use super::Outcome;
+use super::options::{key_and_value, noted};
 
 /// Write the codes of images to an npz file: mu, logvar and logits, in the order of the input
 #[derive(clap::Args)]
 pub struct Encode {
     /// The folder of a run
     run: PathBuf,
-    /// An HDF5, npz or npy file of images [default: the run's own]
+    /// A file or a folder of images, which get the model's size and channels [default: all of the run's own]
     #[arg(long, value_name = "PATH")]
     data: Option<PathBuf>,
+    /// Change how the images are read, as in --set data_key=x_test
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    set: Vec<(String, String)>,
     /// The file to write
     #[arg(long, value_name = "FILE.npz")]
     out: PathBuf,
@@ -26,6 +30,12 @@ pub struct Encode {
 impl Encode {
     pub fn run(self, device: Device) -> Result<Outcome, Error> {
         let model = Run::open(self.run)?.model()?;
+        let mut reader = model.clone();
+        // Codes need no factors, so a faulty table of them must not stand in the way.
+        reader.settings.images.factors = lievae::data::FactorSource::None;
+        for (key, value) in &self.set {
+            reader.settings.set(key, value)?;
+        }
         let out = self.out.display().to_string();
         if self
             .out
@@ -39,6 +49,7 @@ impl Encode {
         let mut images = [&self.data, &model.settings.data]
             .into_iter()
             .flatten()
+            .map(|path| lievae::data::source(path))
             .flat_map(|path| path.canonicalize());
         if self
             .out
@@ -49,10 +60,10 @@ impl Encode {
                 "{out} holds the images, and --out would replace them"
             )));
         }
-        let data = self
-            .data
-            .as_ref()
-            .map_or_else(|| model.settings.open_data(), |path| Ok(data::open(path)?))?;
+        let data = noted(match &self.data {
+            Some(path) => reader.open_images(path)?,
+            None => reader.settings.open_all()?,
+        });
         model
             .on(device)?
             .export(&*data, &self.out, self.reconstruct)?;

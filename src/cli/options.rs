@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::builder::PossibleValuesParser;
+use lievae::data::Dataset;
 use lievae::settings::PRESETS;
 use lievae::{Error, Settings};
 
@@ -23,7 +24,7 @@ pub struct SettingsOptions {
     /// The model [default: commutator]
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
-    /// An HDF5, npz or npy file of images [default: the preset's built-in renderer]
+    /// A file or a folder of images [default: the preset's built-in renderer]
     #[arg(long, value_name = "PATH")]
     data: Option<PathBuf>,
     /// The seed of the weights, the order of the data and the noise
@@ -31,7 +32,7 @@ pub struct SettingsOptions {
     seed: Option<u64>,
 }
 
-fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+pub fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text
         .split_once('=')
         .ok_or("it must have the form KEY=VALUE")?;
@@ -42,6 +43,19 @@ fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
 pub fn positive<T: FromStr>(text: &str) -> Result<T, &'static str> {
     text.parse()
         .map_err(|_| "it must be a whole number above 0, and not too large")
+}
+
+/// Tells the user what was left out, scaled or assumed as the images were read.
+pub fn noted(data: Box<dyn Dataset>) -> Box<dyn Dataset> {
+    data.notes().iter().for_each(|line| super::note(line));
+    data
+}
+
+/// Opens the images to train on, fits the settings to them, and says what that picked.
+pub fn open_and_fit(settings: &mut Settings) -> Result<Box<dyn Dataset>, Error> {
+    let data = noted(settings.open_data()?);
+    settings.fit(&*data).inspect(|picked| super::note(picked));
+    Ok(data)
 }
 
 impl SettingsOptions {

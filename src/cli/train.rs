@@ -7,7 +7,7 @@ use lievae::{Error, Precision, Run};
 use serde_json::json;
 
 use super::device::DeviceOptions;
-use super::options::{SettingsOptions, positive};
+use super::options::{SettingsOptions, noted, open_and_fit, positive};
 use super::{Outcome, note};
 
 /// Train a model through both phases, and write its report
@@ -41,13 +41,13 @@ impl Train {
                 return outcome(&run);
             }
             let settings = run.model()?.settings;
-            let (device, data) = (choice.at(settings.precision)?, settings.open_data()?);
+            let (device, data) = (choice.at(settings.precision)?, noted(settings.open_data()?));
             run.set_precision(device.precision())?;
             (run, data, device)
         } else {
             let mut settings = self.options.settings()?;
             settings.steps = self.steps.map(NonZero::get).or(settings.steps);
-            let (device, data) = (choice.at(settings.precision)?, settings.open_data()?);
+            let (device, data) = (choice.at(settings.precision)?, open_and_fit(&mut settings)?);
             settings.precision = Some(device.precision());
             (
                 Run::create(

@@ -102,6 +102,16 @@ impl Factors {
         })
     }
 
+    /// The factors of these images alone; `None` if there are no factors.
+    pub(super) fn select(&self, images: &[usize]) -> Option<Self> {
+        let factors = Vec::from_iter(self.names.iter().zip(self.sizes.iter().copied()));
+        Self::table(
+            &factors,
+            images.iter().flat_map(|&image| self.of(image)).collect(),
+        )
+        .ok()
+    }
+
     /// [`Self::of`], without allocating.
     pub(super) fn write(&self, image: usize, indices: &mut [usize]) {
         assert!(

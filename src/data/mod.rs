@@ -1,4 +1,4 @@
-//! Images to train on: two built-in renderers, files on disk, and the caller's own bytes.
+//! Images to train on: two built-in renderers, files and folders, and the caller's own bytes.
 //!
 //! Each is a [`Dataset`], which hands out any image by its index, from any thread.
 //!
@@ -13,12 +13,20 @@
 //! ```
 
 mod cache;
+mod convert;
 mod dsprites;
 mod error;
 mod factors;
+mod fetch;
 mod formats;
 mod in_memory;
+mod labels;
+mod options;
+mod progress;
+mod render;
 mod shapes3d;
+mod sheet;
+mod subset;
 
 use std::{fmt, path::Path};
 
@@ -29,8 +37,17 @@ pub use cache::Cache;
 pub use dsprites::DSprites;
 pub use error::{Cause, Error};
 pub use factors::Factors;
+pub use fetch::{Checksum, Download};
+pub use formats::resolve as source;
 pub use in_memory::InMemory;
+pub use options::{Crop, FactorSource, Options, Resample, Size};
+pub use render::render;
 pub use shapes3d::Shapes3d;
+pub use sheet::contact_sheet;
+pub use subset::split;
+
+/// The most pixels along a side of an array's images. It bounds what a header can make a reader allocate.
+const MAX_SIDE: usize = 4096;
 
 /// The size of an image, whose bytes run row by row with the channel fastest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -61,7 +78,7 @@ impl fmt::Display for ImageShape {
     }
 }
 
-/// Images of one shape that can be read in any order.
+/// Images of one shape that can be read in any order. Four methods are enough to train on them.
 pub trait Dataset: Send + Sync {
     /// The number of images.
     fn len(&self) -> usize;
@@ -87,9 +104,59 @@ pub trait Dataset: Send + Sync {
     fn factors(&self) -> Option<&Factors> {
         None
     }
+
+    /// Sentences for the user on what was left out, scaled or assumed as the images were read.
+    fn notes(&self) -> &[String] {
+        &[]
+    }
+
+    /// The path of image `index` within its folder or archive, if it is a picture file.
+    fn file_name(&self, _index: usize) -> Option<&str> {
+        None
+    }
+
+    /// The mean of all pixels and channels, from 0 to 1.
+    fn mean(&self) -> f64 {
+        let total: u64 = each_image(self, sum).sum();
+        total as f64 / (255 * self.len() * self.shape().bytes()) as f64
+    }
+
+    /// Whether every byte is 0 or 255.
+    fn is_binary(&self) -> bool {
+        !each_image(self, has_greys).any(|greys| greys)
+    }
 }
 
-/// Opens an HDF5, npz or npy file of images, through the user's [`Cache`].
+fn each_image<D: Dataset + ?Sized, T: Send>(
+    data: &D,
+    measure: fn(&[u8]) -> T,
+) -> impl ParallelIterator<Item = T> {
+    let buffer = || vec![0; data.shape().bytes()];
+    (0..data.len())
+        .into_par_iter()
+        .map_init(buffer, move |pixels, index| {
+            data.read(index, pixels);
+            measure(pixels)
+        })
+}
+
+fn sum(pixels: &[u8]) -> u64 {
+    // No sum of 256 bytes overflows 16 bits, in which the processor adds many at once.
+    let part = |part: &[u8]| {
+        part.iter()
+            .fold(0, |sum: u16, &byte| sum.wrapping_add(byte.into()))
+    };
+    pixels.chunks(256).map(part).map(u64::from).sum()
+}
+
+fn has_greys(pixels: &[u8]) -> bool {
+    pixels
+        .iter()
+        .fold(0, |most, byte| byte.wrapping_add(1).max(most))
+        > 1
+}
+
+/// Opens a file or a folder of images, with the default [`Options`], through the user's [`Cache`].
 ///
 /// # Errors
 /// Those of [`Cache::user`] and [`Cache::open`].

@@ -1,5 +1,6 @@
 //! All that determines a run, in one typed schema that presets, files and `--set` go through.
 
+mod data;
 mod presets;
 mod validate;
 
@@ -7,13 +8,16 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::{self, DSprites, Dataset, Shapes3d};
+use crate::data::{FactorSource, Options};
 use crate::{Error, Precision};
 
 pub use presets::PRESETS;
 
 /// The version of the settings' format, stored under the key `format`.
-const FORMAT: i64 = 1;
+const FORMAT: i64 = 2;
+
+/// The settings that may be unset, for which TOML has the word `auto`.
+const AUTOMATIC: [&str; 4] = ["channels", "pixel_range", "data_key", "data_layout"];
 
 /// The settings of a run. Start from a [`preset`](Self::preset), and change its fields.
 ///
@@ -26,11 +30,16 @@ pub struct Settings {
     pub preset: String,
     /// The model to train.
     pub model: ModelKind,
-    /// A file of images. Without one, the images come from `renderer`.
+    /// A file or a folder of images. Without one, the images come from `renderer`.
     pub data: Option<PathBuf>,
     /// The built-in data set, or in TOML `none`.
     #[serde(with = "renderer_or_none")]
     pub renderer: Option<Renderer>,
+    /// How `data` is read. In TOML its fields stand beside the other settings.
+    #[serde(skip)]
+    pub images: Options,
+    /// The share of the images that is set aside for evaluation, and never trained on.
+    pub held_out: f64,
     /// Determines the initial weights, the order of the data and all noise.
     pub seed: u64,
     /// The precision of convolutions and dense layers. A [`Run`](crate::Run) that is given none
@@ -57,6 +66,10 @@ pub struct Settings {
 
     /// The reconstruction loss.
     pub likelihood: Likelihood,
+    /// Whether [`fit`](Self::fit) replaces `likelihood` with what suits the data. In TOML this is
+    /// `likelihood = "auto"`.
+    #[serde(skip)]
+    pub pick_likelihood: bool,
     /// The temperature of the Gumbel-Softmax.
     pub tau: f64,
     /// The share of steps on which Ĝ stands in for G.
@@ -146,10 +159,10 @@ pub enum OptimizerKind {
 /// The built-in data sets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Renderer {
-    /// [`Shapes3d`].
+    /// [`Shapes3d`](crate::data::Shapes3d).
     #[serde(rename = "3dshapes")]
     Shapes3d,
-    /// [`DSprites`].
+    /// [`DSprites`](crate::data::DSprites).
     #[serde(rename = "dsprites")]
     DSprites,
 }
@@ -207,17 +220,25 @@ impl Settings {
     /// [`Error::Settings`] for bad TOML, an unknown key, a wrong type, a newer format or no preset.
     pub fn from_toml(text: &str, preset: Option<&str>) -> Result<Self, Error> {
         let mut table: toml::Table = text.parse().map_err(invalid)?;
-        if let Some(format) = table
-            .remove("format")
-            .filter(|format| format.as_integer() != Some(FORMAT))
-        {
+        let format = table.remove("format").unwrap_or(FORMAT.into());
+        if !matches!(format.as_integer(), Some(1..=FORMAT)) {
             return Err(invalid(format!(
-                "these settings have format {format}, and this version reads {FORMAT}"
+                "these settings have format {format}, and this version reads up to {FORMAT}"
             )));
         }
         let named = table.remove("preset");
         let preset = preset.or(named.as_ref().and_then(toml::Value::as_str));
-        Self::preset(preset.ok_or_else(|| invalid("the settings name no `preset`"))?)?.with(table)
+        let stored = format.as_integer() == Some(1)
+            && preset.is_some_and(|name| PRESETS[..4].contains(&name));
+        let mut settings =
+            Self::preset(preset.ok_or_else(|| invalid("the settings name no `preset`"))?)?;
+        if stored {
+            // In format 1 an array had its channels last and its own labels, and was never resized.
+            settings.images = Options::default();
+            settings.images.data_layout = Some("nhwc".into());
+            settings.images.factors = FactorSource::Own;
+        }
+        settings.with(table)
     }
 
     /// The settings as TOML that [`from_toml`](Self::from_toml) reads back.
@@ -225,10 +246,7 @@ impl Settings {
     /// # Errors
     /// [`Error::Settings`] if `data` is not Unicode, or a number is past TOML's range.
     pub fn to_toml(&self) -> Result<String, Error> {
-        Ok(format!(
-            "format = {FORMAT}\n{}",
-            toml::to_string(self).map_err(invalid)?
-        ))
+        Ok(format!("format = {FORMAT}\n{}", self.table()?))
     }
 
     /// Changes one setting. The value is TOML, and a bare word is a string.
@@ -239,25 +257,13 @@ impl Settings {
         if key == "preset" {
             return Err(invalid("the preset comes first: choose it with --preset"));
         }
-        let value = value.parse().unwrap_or_else(|_| toml::Value::from(value));
+        let parsed = value
+            .parse()
+            .ok()
+            .filter(|parsed: &toml::Value| key != "data_key" || parsed.is_str());
+        let value = parsed.unwrap_or_else(|| value.into());
         *self = self.with(toml::Table::from_iter([(key.into(), value)]))?;
         Ok(())
-    }
-
-    /// Opens `data`, or else the built-in renderer.
-    ///
-    /// # Errors
-    /// [`Error::Data`] if the file cannot be read; [`Error::Settings`] if there is neither.
-    pub fn open_data(&self) -> Result<Box<dyn Dataset>, Error> {
-        match (&self.data, self.renderer) {
-            (Some(path), _) => Ok(data::open(path)?),
-            (None, Some(Renderer::Shapes3d)) => Ok(Box::new(Shapes3d::new())),
-            (None, Some(Renderer::DSprites)) => Ok(Box::new(DSprites::new())),
-            (None, None) => Err(invalid(format!(
-                "`{}` has no built-in images: name a file with --data",
-                self.preset
-            ))),
-        }
     }
 
     /// The pairs i < j of generators, in the order in which every result lists them.
@@ -267,10 +273,38 @@ impl Settings {
             .collect()
     }
 
-    fn with(&self, changes: toml::Table) -> Result<Self, Error> {
+    fn table(&self) -> Result<toml::Table, Error> {
         let mut table = toml::Table::try_from(self).map_err(invalid)?;
+        table.extend(toml::Table::try_from(&self.images).map_err(invalid)?);
+        for key in AUTOMATIC {
+            table.entry(key).or_insert("auto".into());
+        }
+        if self.pick_likelihood {
+            table.insert("likelihood".into(), "auto".into());
+        }
+        Ok(table)
+    }
+
+    fn with(&self, changes: toml::Table) -> Result<Self, Error> {
+        let mut table = self.table()?;
         table.extend(changes);
-        table.try_into().map_err(in_plain_words)
+        let is_auto = |value: &toml::Value| value.as_str() == Some("auto");
+        let pick_likelihood = is_auto(&table["likelihood"]);
+        if pick_likelihood {
+            table["likelihood"] = toml::Value::try_from(self.likelihood).map_err(invalid)?;
+        }
+        if let Some(side) = table["image_size"].as_integer() {
+            table["image_size"] = vec![side; 2].into();
+        }
+        let keys = toml::Table::try_from(Options::default()).map_err(invalid)?;
+        let keys = keys.keys().map(String::as_str).chain(AUTOMATIC);
+        let mut images: toml::Table = keys.filter_map(|key| table.remove_entry(key)).collect();
+        images.retain(|key, value| !(AUTOMATIC.contains(&key) && is_auto(value)));
+        Ok(Self {
+            images: images.try_into().map_err(in_plain_words)?,
+            pick_likelihood,
+            ..table.try_into().map_err(in_plain_words)?
+        })
     }
 }
 
@@ -281,6 +315,7 @@ fn in_plain_words(error: toml::de::Error) -> Error {
         ("unknown variant", "unknown value"),
         ("expected usize", "expected a whole number, 0 or more,"),
         ("expected u64", "expected a whole number, 0 or more,"),
+        ("expected u8", "expected a whole number from 0 to 255"),
         ("expected f64", "expected a number"),
         ("expected a sequence", "expected a list such as [4,4]"),
         ("\nin `", " for `"),

@@ -1,10 +1,13 @@
-//! The paper's settings for each of its data sets.
+//! The papers' settings for each of their data sets, and ours for any other images.
 
 use super::{Likelihood, ModelKind, OptimizerKind, Renderer, Settings, invalid};
 use crate::Error;
+use crate::data::{Crop, Options, Resample, Size};
 
 /// The names that [`Settings::preset`] knows.
-pub const PRESETS: [&str; 4] = ["3dshapes", "dsprites", "cars3d", "celeba"];
+pub const PRESETS: [&str; 7] = [
+    "3dshapes", "dsprites", "cars3d", "celeba", "chairs", "mnist", "images",
+];
 
 impl Settings {
     /// The settings of one of the [`PRESETS`].
@@ -17,6 +20,8 @@ impl Settings {
             model: ModelKind::Commutator,
             data: None,
             renderer: Some(Renderer::Shapes3d),
+            images: Options::default(),
+            held_out: 0.0,
             seed: 0,
             precision: None,
             n: 20,
@@ -28,6 +33,7 @@ impl Settings {
             hidden: 256,
             init_scale: 2e-4,
             likelihood: Likelihood::SquaredError,
+            pick_likelihood: false,
             tau: 0.67,
             g_hat_share: 0.2,
             alpha: 0.1,
@@ -61,6 +67,30 @@ impl Settings {
             c_rate: 0.05,
             f_target: 0.5,
         };
+        let sized = |side, channels| Options {
+            image_size: Size::Exactly([side; 2]),
+            channels,
+            ..Options::default()
+        };
+        // Ours, but for n = 10, which is CLG-VAE's on 3DChairs and MNIST. They learn from far fewer
+        // images than Adam does at the paper's rate.
+        let ours = Self {
+            renderer: None,
+            n: 10,
+            init_scale: 0.01,
+            batch: 32,
+            optimizer: OptimizerKind::Muon,
+            learning_rate: 1e-3,
+            beta_warm_up: 0.3,
+            rate_decay: 0.4,
+            phase1_epochs: 30,
+            phase2_epochs: 10,
+            c_freeze_epochs: 4,
+            min_steps: 3000,
+            // At the paper's weight the hinge is too small a part of the loss to act.
+            lambda_unc: 200.0,
+            ..shapes.clone()
+        };
         match name {
             "3dshapes" => Ok(shapes),
             "dsprites" => Ok(Self {
@@ -73,6 +103,10 @@ impl Settings {
                 ..shapes
             }),
             "cars3d" => Ok(Self {
+                images: Options {
+                    resample: Resample::Lanczos,
+                    ..sized(64, None)
+                },
                 renderer: None,
                 n: 10,
                 categories: vec![183],
@@ -89,6 +123,10 @@ impl Settings {
             }),
             // The paper gives no epochs, batch or embedding width here, so those are 3DShapes'.
             "celeba" => Ok(Self {
+                images: Options {
+                    crop: Crop::Celeba,
+                    ..sized(64, None)
+                },
                 renderer: None,
                 d: 20,
                 categories: vec![3, 4, 4],
@@ -101,6 +139,24 @@ impl Settings {
                 c_freeze_epochs: 5,
                 c_rate: 0.02,
                 ..shapes
+            }),
+            "chairs" => Ok(Self {
+                images: sized(64, Some(1)),
+                ..ours
+            }),
+            "mnist" => Ok(Self {
+                images: sized(32, Some(1)),
+                categories: vec![10],
+                likelihood: Likelihood::CrossEntropy,
+                ..ours
+            }),
+            "images" => Ok(Self {
+                images: Options {
+                    image_size: Size::Auto,
+                    ..Options::default()
+                },
+                pick_likelihood: true,
+                ..ours
             }),
             _ => Err(invalid(format!(
                 "there is no preset `{name}`; there are {}",

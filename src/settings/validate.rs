@@ -13,6 +13,8 @@ impl Settings {
     /// [`Error::Settings`], which names the first that is not.
     pub fn validate(&self) -> Result<(), Error> {
         const LONGEST: u64 = 1 << 40;
+        self.images.check().map_err(invalid)?;
+        within("held_out", [self.held_out], 0.0..=0.99)?;
         let widths = self.conv_widths.as_deref();
         within("seed", [self.seed], 0..=i64::MAX.cast_unsigned())?;
         within("n", [self.n], 1..=64)?;

@@ -1,109 +1,132 @@
-//! Readers of files. Each is a function that streams pixels to a [`Sink`] and returns [`Contents`].
+//! Readers of files and folders. Each hands images to a [`Sink`], and returns what else it [`Found`].
 
+mod array;
+mod cars;
+mod collection;
+mod flat;
 mod hdf5;
-mod labels;
+mod matlab;
 mod numpy;
+mod picture;
+mod pictures;
 
-use std::{fs::File, io::Read, path::Path};
+use std::fs::File;
+use std::io::{BufReader, Read, Seek};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 
+use flate2::bufread::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Factors, ImageShape};
-
-/// The names under which images are looked for: 3DShapes' and dSprites'.
-const IMAGE_KEYS: [&str; 2] = ["images", "imgs"];
-
-/// The most pixels along a side. It bounds what a file's header can make a reader allocate.
-const MAX_SIDE: u64 = 4096;
+use super::convert::{Sink, Stop};
+use super::{Cause, Factors};
+pub use array::{Layout, Member};
+use collection::Collection;
+pub use collection::{resolve, walk};
+pub use flat::idx_labels;
+pub use pictures::is_picture;
 
 /// Where HDF5 puts its signature: first, or after a block of the writer's own.
 const HDF5_STARTS: [usize; 5] = [0, 512, 1024, 2048, 4096];
 
-/// About how many bytes a reader hands over at a time.
-const BLOCK_BYTES: usize = 4 << 20;
-
-/// Takes a file's pixels, in the order image, row, column, channel.
-pub trait Sink {
-    /// Says how many bytes will come in all.
-    fn announce(&mut self, bytes: usize);
-
-    /// Takes the next bytes.
-    fn write(&mut self, pixels: &[u8]) -> Result<(), Cause>;
-}
-
-/// All that a file holds besides its pixels.
-#[derive(Serialize, Deserialize)]
-pub struct Contents {
-    pub count: usize,
-    pub shape: ImageShape,
+/// All that a source holds besides its pixels.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Found {
+    /// The factors of every slot.
     pub factors: Option<Factors>,
+    /// The name of each picture.
+    pub names: Vec<Box<str>>,
+    /// The slots, in order, of pictures that could not be decoded.
+    pub skipped: Vec<usize>,
+    /// Whether [`render`](super::render) wrote it.
+    pub rendered: bool,
+    pub notes: Vec<String>,
 }
 
-impl Contents {
-    /// Reads an array's dimensions as a stack of images, where that is the only way to read them.
-    fn of_array(dims: &[u64]) -> Result<Self, Cause> {
-        let refuse = |problem| {
-            Err(Cause::Shape {
-                dims: dims.into(),
-                problem,
-            })
-        };
-        let (count, height, width, channels) = match *dims {
-            _ if dims.contains(&0) => return refuse("which is empty"),
-            [_, _, 1 | 3] => return refuse("which looks like a single image; make it 1×H×W×C"),
-            [n, h, w] => (n, h, w, 1),
-            [n, h, w, c @ (1 | 3)] => (n, h, w, c),
-            [_, 1 | 3, _, _] => return refuse("which has channels first; transpose it to N×H×W×C"),
-            _ => return refuse("which is neither N×H×W nor N×H×W×C with 1 or 3 channels"),
-        };
-        if height.max(width) > MAX_SIDE || count > usize::MAX as u64 / (height * width * channels) {
-            return refuse("which is too large; a side may have up to 4096 pixels");
-        }
-        let [count, height, width, channels] = [count, height, width, channels].map(|n| n as usize);
-        Ok(Self {
-            count,
-            shape: ImageShape {
-                height,
-                width,
-                channels,
-            },
-            factors: None,
-        })
-    }
-
-    /// The bytes in all the images.
-    pub fn bytes(&self) -> usize {
-        self.count * self.shape.bytes()
-    }
+enum Format {
+    Gzip,
+    Hdf5,
+    Idx,
+    Matlab,
+    Npy,
+    Picture,
+    Tar,
+    Zip,
 }
 
-/// Reads the file at `path`, whose format is told by its first bytes and not by its name.
-pub fn read(path: &Path, sink: &mut dyn Sink) -> Result<Contents, Cause> {
-    let open = || File::open(path).map_err(Cause::Io);
+/// Tells a format by the first bytes, and not by the name.
+fn format_of(head: &[u8]) -> Result<Format, Cause> {
+    let has = |start: usize, mark: &[u8]| head.get(start..start + mark.len()) == Some(mark);
+    Ok(match head {
+        [] => return Err(Cause::damaged("it is empty")),
+        _ if has(0, b"MATLAB 7") => return Err(Cause::Matlab73),
+        _ if has(257, b"ustar") => Format::Tar,
+        _ if has(0, b"MATLAB") || has(124, b"\0\x01IM") || has(124, b"\x01\0MI") => Format::Matlab,
+        _ if has(0, b"\x93NUMPY") => Format::Npy,
+        [b'P', b'K', ..] => Format::Zip,
+        [0x1f, 0x8b, ..] => Format::Gzip,
+        _ if HDF5_STARTS.iter().any(|&start| has(start, b"\x89HDF")) => Format::Hdf5,
+        [0, 0, 8..=14, 1..=4, ..] => Format::Idx,
+        [0x80, 2..=5, ..] => return Err(Cause::Pickle),
+        _ if image::guess_format(head).is_ok() => Format::Picture,
+        _ => return Err(Cause::unknown(head)),
+    })
+}
+
+/// Reads the file or folder at `path`.
+pub fn read(path: &Path, sink: &Sink) -> Result<Found, Stop> {
+    guarded(|| match path.is_dir() {
+        true => read_collection(&Collection::folder(path)?, sink),
+        false => read_file(path, File::open(path).map_err(Cause::Io)?, false, sink),
+    })
+}
+
+fn read_file(path: &Path, mut file: File, unpacked: bool, sink: &Sink) -> Result<Found, Stop> {
     let mut head = Vec::new();
-    open()?
-        .take(8192)
-        .read_to_end(&mut head)
-        .map_err(Cause::Io)?;
-
-    if head.starts_with(b"\x93NUMPY") {
-        numpy::read_npy(open()?, sink)
-    } else if head.starts_with(b"PK") {
-        numpy::read_npz(open()?, sink)
-    } else if HDF5_STARTS
-        .iter()
-        .any(|&start| head.get(start..start + 4) == Some(b"\x89HDF"))
-    {
-        hdf5::read(path, sink)
-    } else if head.is_empty() {
-        Err(Cause::damaged("it is empty"))
-    } else if String::from_utf8_lossy(&head)
-        .trim_start_matches('\u{feff}')
-        .trim_start()
-        .starts_with('<')
-    {
-        Err(Cause::WebPage)
-    } else {
-        Err(Cause::UnknownFormat)
+    let filled = (&file).take(8192).read_to_end(&mut head);
+    filled.and_then(|_| file.rewind()).map_err(Cause::Io)?;
+    match format_of(&head)? {
+        Format::Gzip | Format::Hdf5 | Format::Picture if unpacked => Err(Cause::Unpack.into()),
+        Format::Gzip => {
+            let plain = sink.spool(MultiGzDecoder::new(BufReader::new(file)))?;
+            read_file(path, plain, true, sink)
+        }
+        Format::Hdf5 => hdf5::read(path, sink),
+        Format::Idx => flat::read_idx(file, sink),
+        Format::Matlab => matlab::read(path, file, sink),
+        Format::Npy => numpy::read_npy(file, sink),
+        Format::Picture => pictures::read(&Collection::single(path), &[0], sink),
+        Format::Tar => read_collection(&Collection::tar(file)?, sink),
+        Format::Zip => {
+            let archive = collection::open_zip(file)?;
+            let collection = Collection::zip(archive.clone());
+            let count =
+                |is: fn(&str) -> bool| collection.names.iter().filter(|name| is(name)).count();
+            match count(|name| name.ends_with(".npy")) > count(is_picture) {
+                true => numpy::read_npz(archive, sink),
+                false => read_collection(&collection, sink),
+            }
+        }
     }
+}
+
+fn read_collection(collection: &Collection, sink: &Sink) -> Result<Found, Stop> {
+    if collection.names.iter().any(|name| cars::is_car(name)) {
+        cars::read(collection, sink)
+    } else {
+        pictures::read_all(collection, sink)
+    }
+}
+
+/// A decoder that panics on a damaged file must still lead to a message that names the file.
+fn guarded<T, E: From<Cause>>(decode: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    catch_unwind(AssertUnwindSafe(decode))
+        .unwrap_or_else(|_| Err(Cause::damaged("the decoder gave up").into()))
+}
+
+/// `0..end` in ranges of `step`, of which the last may be short.
+pub fn steps(end: usize, step: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
+    (0..end)
+        .step_by(step)
+        .map(move |start| start..start + step.min(end - start))
 }

@@ -1,107 +1,107 @@
-//! NumPy's npy and npz, streamed. Other members of an archive, pickles among them, stay unopened.
+//! NumPy's npy and npz, streamed. A pickle in either is never opened.
 
-use std::{
-    fs::File,
-    io::{BufReader, Read},
-};
+use std::fs::File;
+use std::io::Read;
 
-use npyz::{DType, NpyFile, NpyHeader, Order, TypeChar};
-use num_traits::AsPrimitive;
-use zip::ZipArchive;
+use super::Found;
+use super::array::{Element, Kind, Member, choose};
+use super::collection::Zip;
+use super::flat::Header;
+use crate::data::convert::{Sink, Stop};
+use crate::data::{Cause, labels, render};
 
-use super::{BLOCK_BYTES, Contents, IMAGE_KEYS, Sink, labels};
-use crate::data::{Cause, Factors};
+/// The longest header. NumPy's own limit is 10,000 bytes.
+const MAX_HEADER: u32 = 1 << 16;
 
-pub fn read_npy(mut stream: impl Read, sink: &mut dyn Sink) -> Result<Contents, Cause> {
-    let header = NpyHeader::from_reader(&mut stream).map_err(Cause::damaged)?;
-    match header.dtype() {
-        DType::Plain(kind) if (kind.type_char(), kind.size_field()) == (TypeChar::Uint, 1) => {}
-        other => return Err(Cause::PixelType(other.descr())),
-    }
-    if header.order() == Order::Fortran {
-        return Err(Cause::FortranOrder);
-    }
-    let contents = Contents::of_array(header.shape())?;
-
-    // Reading on to the very end is also what makes an archive verify the member's checksum.
-    let (expected, mut found) = (contents.bytes(), 0);
-    sink.announce(expected);
-    let mut block = Vec::with_capacity(BLOCK_BYTES);
-    while found <= expected
-        && stream
-            .by_ref()
-            .take(BLOCK_BYTES as u64)
-            .read_to_end(&mut block)
-            .map_err(Cause::damaged)?
-            > 0
-    {
-        sink.write(&block)?;
-        found += block.len();
-        block.clear();
-    }
-    if found != expected {
-        return Err(Cause::Damaged(format!(
-            "{found} bytes of pixels where the header promises {expected}"
-        )));
-    }
-    Ok(contents)
+pub fn read_npy(mut file: File, sink: &Sink) -> Result<Found, Stop> {
+    header(&mut file)?.0.convert(file, sink)?;
+    Ok(Found::default())
 }
 
-pub fn read_npz(file: File, sink: &mut dyn Sink) -> Result<Contents, Cause> {
-    let mut archive = ZipArchive::new(BufReader::new(file)).map_err(Cause::damaged)?;
-    let find = |key: &'static str| Some((key, archive.index_for_name(&format!("{key}.npy"))?));
-    let labels = labels::KEYS.into_iter().find_map(find);
-    let Some((_, images)) = IMAGE_KEYS.into_iter().find_map(find) else {
-        let names = archive.file_names().flatten();
-        return Err(Cause::no_images(
-            names.map(|name| name.trim_end_matches(".npy").into()),
-        ));
-    };
+pub fn read_npz(mut archive: Zip, sink: &Sink) -> Result<Found, Stop> {
+    let names = archive.file_names().flatten();
+    let names =
+        Vec::from_iter(names.filter_map(|name| Some(name.strip_suffix(".npy")?.to_owned())));
+    let rendered = archive.comment() == render::MARK.as_bytes();
+    let members = Vec::from_iter(names.into_iter().map(|name| {
+        let dims = open(&mut archive, &name).map_or(Vec::new(), |(header, ..)| header.dims);
+        Member { name, dims }
+    }));
 
-    let mut contents = read_npy(archive.by_index(images).map_err(Cause::damaged)?, sink)?;
-    if let Some((key, labels)) = labels {
-        let member = archive.by_index(labels).map_err(Cause::damaged)?;
-        contents.factors = read_factors(key, member, contents.count)?;
-    }
-    Ok(contents)
+    let images = choose(&members, sink.options)?;
+    let layout = open(&mut archive, &images.name).and_then(|(header, ..)| {
+        super::array::Layout::new(&header.dims, header.column_major, sink.options)
+    })?;
+    let factors = labels::in_file(&members, images, &layout, sink.options, |name| {
+        let (header, _, member) = open(&mut archive, name)?;
+        header.table(member).map(Some)
+    })?;
+    let (header, bytes, member) = open(&mut archive, &images.name)?;
+    header.convert_stream(member, bytes, sink)?;
+    Ok(Found {
+        factors,
+        rendered,
+        ..Found::default()
+    })
 }
 
-/// `None` if the labels are not a table of numbers.
-fn read_factors(key: &str, mut member: impl Read, count: usize) -> Result<Option<Factors>, Cause> {
-    let header = NpyHeader::from_reader(&mut member).map_err(Cause::damaged)?;
-    let (DType::Plain(kind), true) = (header.dtype(), labels::is_table(header.shape())) else {
-        return Ok(None);
-    };
-    let decode = match (kind.type_char(), kind.size_field()) {
-        (TypeChar::Float, 8) => decode::<f64>,
-        (TypeChar::Float, 4) => decode::<f32>,
-        (TypeChar::Int, 8) => decode::<i64>,
-        (TypeChar::Int, 4) => decode::<i32>,
-        (TypeChar::Int, 2) => decode::<i16>,
-        (TypeChar::Int, 1) => decode::<i8>,
-        (TypeChar::Uint, 8) => decode::<u64>,
-        (TypeChar::Uint, 4) => decode::<u32>,
-        (TypeChar::Uint, 2) => decode::<u16>,
-        (TypeChar::Uint, 1) => decode::<u8>,
-        _ => return Ok(None),
-    };
-    let mut bytes = Vec::new();
-    member.read_to_end(&mut bytes).map_err(Cause::damaged)?;
-    let mut values = decode(NpyFile::with_header(header.clone(), &bytes))?;
-    if let (Order::Fortran, &[rows, width]) = (header.order(), header.shape()) {
-        let (rows, width) = (rows as usize, width as usize);
-        values = (0..values.len())
-            .map(|i| values[i % width * rows + i / width])
-            .collect();
-    }
-    labels::factors(key, header.shape(), &values, count).map(Some)
+/// A member's header, and the length and the stream of its values.
+fn open<'a>(
+    archive: &'a mut Zip,
+    name: &str,
+) -> Result<(Header, u64, impl Read + Send + use<'a>), Cause> {
+    let mut member = archive
+        .by_name(&format!("{name}.npy"))
+        .map_err(Cause::damaged)?;
+    let (header, length) = header(&mut member)?;
+    Ok((header, member.size().saturating_sub(length), member))
 }
 
-fn decode<T: npyz::Deserialize + AsPrimitive<f64>>(
-    array: NpyFile<&[u8]>,
-) -> Result<Vec<f64>, Cause> {
-    let numbers = array.data::<T>().map_err(Cause::damaged)?;
-    numbers
-        .map(|number| number.map(T::as_).map_err(Cause::damaged))
-        .collect()
+/// The header and its length. npyz's parser is not used: it panics if the dimensions overflow,
+/// allocates whatever length the file claims, and refuses the `64L` that Python 2 wrote.
+fn header(stream: &mut impl Read) -> Result<(Header, u64), Cause> {
+    let bad = || Cause::damaged("its npy header is malformed");
+    let mut read = |bytes: &mut [u8]| stream.read_exact(bytes).map_err(Cause::damaged);
+    let (mut start, mut length) = ([0; 8], [0; 4]);
+    read(&mut start)?;
+    let width = match start.strip_prefix(b"\x93NUMPY") {
+        Some([1, _]) => 2,
+        Some([2 | 3, _]) => 4,
+        _ => return Err(bad()),
+    };
+    read(&mut length[..width])?;
+    let length = Some(u32::from_le_bytes(length))
+        .filter(|&n| n <= MAX_HEADER)
+        .ok_or_else(bad)?;
+    let mut text = vec![0; length as usize];
+    read(&mut text)?;
+    let text = String::from_utf8_lossy(&text)
+        .replace('"', "'")
+        .replace(' ', "");
+    let after = |key: &str| Some(text.rsplit_once(&format!("'{key}':"))?.1);
+
+    let descr = after("descr").ok_or_else(bad)?;
+    let descr = descr
+        .strip_prefix('\'')
+        .and_then(|rest| rest.split('\'').next());
+    let descr = descr.unwrap_or("record");
+    let code = descr.trim_start_matches(['<', '>', '|', '=']);
+    let kind = match code.chars().next() {
+        Some('O') => return Err(Cause::Pickle),
+        Some('b' | 'u') => Some(Kind::Unsigned),
+        Some('i') => Some(Kind::Signed),
+        Some('f') => Some(Kind::Float),
+        _ => None,
+    };
+    let element =
+        kind.and_then(|kind| Element::new(kind, code[1..].parse().ok()?, descr.starts_with('>')));
+    let shape = after("shape").and_then(|rest| rest.strip_prefix('(')?.split_once(')'));
+    let dims = shape.ok_or_else(bad)?.0.split_terminator(',');
+    let dims = dims.map(|n| n.trim_end_matches('L').parse().map_err(|_| bad()));
+    let header = Header {
+        element: element.ok_or_else(|| Cause::PixelType(descr.into()))?,
+        dims: dims.collect::<Result<_, _>>()?,
+        column_major: after("fortran_order").ok_or_else(bad)?.starts_with("True"),
+    };
+    Ok((header, 8 + width as u64 + u64::from(length)))
 }

@@ -1,0 +1,185 @@
+//! One image as its source has it, and the steps from there to what a model sees.
+
+use std::borrow::Cow;
+
+use fast_image_resize::images::{TypedCroppedImage, TypedImage, TypedImageRef};
+use fast_image_resize::pixels::{U8, U8x3};
+use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer};
+
+use crate::data::{Crop, ImageShape, Options, Resample};
+
+/// An image with 1 to 4 channels. The second of two, and the fourth of four, is opacity.
+pub struct Image<'a> {
+    pub shape: ImageShape,
+    pub samples: Samples<'a>,
+    /// The value of white, where the format fixes it.
+    pub white: Option<f32>,
+    /// Whether it was turned or mirrored as its EXIF data asks.
+    pub turned: bool,
+    /// Whether its file has further frames or pages.
+    pub has_more: bool,
+}
+
+/// Values in the order row, column, channel.
+pub enum Samples<'a> {
+    Bytes(Cow<'a, [u8]>),
+    Numbers(Cow<'a, [f32]>),
+}
+
+impl<'a> Image<'a> {
+    pub fn new(shape: ImageShape, samples: Samples<'a>, white: Option<f32>) -> Self {
+        Self {
+            shape,
+            samples,
+            white,
+            turned: false,
+            has_more: false,
+        }
+    }
+
+    /// The least and the greatest value, or `None` if any is NaN or infinite.
+    pub fn extremes(&self) -> Option<[f32; 2]> {
+        match &self.samples {
+            Samples::Bytes(bytes) => Some([0.0, bytes.iter().copied().fold(0, u8::max).into()]),
+            Samples::Numbers(numbers) => {
+                let finite = numbers.iter().fold(true, |all, x| all & x.is_finite());
+                let fold = |pick: fn(f32, f32) -> f32| numbers.iter().copied().fold(0.0, pick);
+                finite.then(|| [fold(f32::min), fold(f32::max)])
+            }
+        }
+    }
+
+    /// Whether any pixel is not a grey.
+    pub fn has_colour(&self) -> bool {
+        fn any<T: PartialEq>(values: &[T], channels: usize) -> bool {
+            let mut pixels = values.chunks_exact(channels);
+            channels > 2 && pixels.any(|pixel| pixel[0] != pixel[1] || pixel[0] != pixel[2])
+        }
+        match &self.samples {
+            Samples::Bytes(bytes) => any(bytes, self.shape.channels),
+            Samples::Numbers(numbers) => any(numbers, self.shape.channels),
+        }
+    }
+
+    /// Writes the image with the `target` shape, taking `range` as black and white. Returns whether
+    /// any of it was transparent.
+    pub fn fit(
+        &self,
+        range: [f32; 2],
+        target: ImageShape,
+        options: &Options,
+        out: &mut [u8],
+    ) -> bool {
+        let (mut shape, mut bytes) = (self.shape, self.bytes(range));
+        let mut transparent = false;
+        if shape.channels.is_multiple_of(2) {
+            shape.channels -= 1;
+            let pixels = bytes.chunks_exact(shape.channels + 1);
+            transparent = pixels.clone().any(|pixel| pixel[shape.channels] < 255);
+            bytes = match shape.channels {
+                1 => flatten::<2, 1>(&bytes, options.background),
+                _ => flatten::<4, 3>(&bytes, options.background),
+            }
+            .into();
+        }
+        if shape.channels > target.channels {
+            shape.channels = 1;
+            bytes = bytes.as_chunks().0.iter().map(luma).collect();
+        }
+        let kept = kept(options.crop, shape, target);
+        let sides = [target.height, target.width];
+        if [shape.height, shape.width] != sides || kept != sides {
+            let resize = match shape.channels {
+                1 => resize::<U8>,
+                _ => resize::<U8x3>,
+            };
+            bytes = resize(&bytes, shape, kept, sides, options.resample).into();
+        }
+        if shape.channels == target.channels {
+            out.copy_from_slice(&bytes);
+        } else {
+            for (pixel, &grey) in out.as_chunks_mut().0.iter_mut().zip(&*bytes) {
+                *pixel = [grey; 3];
+            }
+        }
+        transparent
+    }
+
+    fn bytes(&self, [black, white]: [f32; 2]) -> Cow<'_, [u8]> {
+        let scale = 255.0 / (white - black);
+        // The cast saturates.
+        let level = |value: f32| ((value - black) * scale + 0.5) as u8;
+        match &self.samples {
+            Samples::Bytes(bytes) if [black, white] == [0.0, 255.0] => Cow::Borrowed(bytes),
+            Samples::Bytes(bytes) if [black, white] == [0.0, 1.0] => bytes
+                .iter()
+                .map(|&bit| if bit > 0 { 255 } else { 0 })
+                .collect(),
+            Samples::Bytes(bytes) => bytes.iter().map(|&byte| level(byte.into())).collect(),
+            Samples::Numbers(numbers) => numbers.iter().map(|&number| level(number)).collect(),
+        }
+    }
+}
+
+/// Lays pixels of `WITH` channels, of which the last is opacity, over a grey.
+fn flatten<const WITH: usize, const WITHOUT: usize>(bytes: &[u8], background: u8) -> Vec<u8> {
+    let blend = |pixel: &[u8; WITH]| -> [u8; WITHOUT] {
+        let opacity = u32::from(pixel[WITHOUT]);
+        let behind = u32::from(background) * (255 - opacity) + 127;
+        std::array::from_fn(|c| ((u32::from(pixel[c]) * opacity + behind) / 255) as u8)
+    };
+    Vec::from_iter(bytes.as_chunks().0.iter().map(blend)).into_flattened()
+}
+
+/// ITU-R 601's weights, in 65,536ths.
+fn luma(pixel: &[u8; 3]) -> u8 {
+    let [red, green, blue] = pixel.map(u32::from);
+    ((19_595 * red + 38_470 * green + 7471 * blue + 32_768) >> 16) as u8
+}
+
+/// The height and width of the central part that `crop` keeps.
+pub fn kept(
+    crop: Crop,
+    ImageShape { height, width, .. }: ImageShape,
+    target: ImageShape,
+) -> [usize; 2] {
+    match crop {
+        Crop::None => [height, width],
+        Crop::Square(side) => [side.min(height).min(width); 2],
+        Crop::Celeba if [height, width] == [218, 178] => [128; 2],
+        Crop::Centre | Crop::Celeba => [
+            (width * target.height / target.width).clamp(1, height),
+            (height * target.width / target.height).clamp(1, width),
+        ],
+    }
+}
+
+/// Resizes the central `kept` to `sides`. Each pass clips to bytes, so at a sharp edge their order
+/// shows. Pillow's is across and then down; in one call this library would take the other.
+fn resize<P: PixelTrait>(
+    bytes: &[u8],
+    shape: ImageShape,
+    kept: [usize; 2],
+    sides: [usize; 2],
+    filter: Resample,
+) -> Vec<u8> {
+    const FITS: &str = "the sizes are those of the buffers";
+    let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(match filter {
+        Resample::Bilinear => FilterType::Bilinear,
+        Resample::Bicubic => FilterType::CatmullRom,
+        Resample::Lanczos => FilterType::Lanczos3,
+    }));
+    let pass = |bytes: &[u8], from: [usize; 2], part: [usize; 2], to: [usize; 2]| {
+        let mut result = vec![0; to[0] * to[1] * shape.channels];
+        let [[rows, columns], [height, width], to] = [from, part, to].map(|s| s.map(|n| n as u32));
+        let whole = TypedImageRef::<P>::from_buffer(columns, rows, bytes).expect(FITS);
+        let (left, top) = ((columns - width) / 2, (rows - height) / 2);
+        let part = TypedCroppedImage::from_ref(&whole, left, top, width, height).expect(FITS);
+        let mut target = TypedImage::<P>::from_buffer(to[1], to[0], &mut result).expect(FITS);
+        (Resizer::new().resize_typed(&part, &mut target, &options)).expect(FITS);
+        result
+    };
+    let narrow = [kept[0], sides[1]];
+    let across = pass(bytes, [shape.height, shape.width], kept, narrow);
+    pass(&across, narrow, narrow, sides)
+}

@@ -1,0 +1,104 @@
+//! Collections of picture files, such as CelebA, 3DChairs and the user's own.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use super::array::first_failure;
+use super::collection::{Collection, file_name};
+use super::{Found, guarded, picture, steps};
+use crate::data::convert::{Sink, Stop};
+use crate::data::{Cause, labels};
+
+const EXTENSIONS: [&str; 9] = [
+    "png", "jpg", "jpeg", "jpe", "jfif", "webp", "bmp", "tif", "tiff",
+];
+
+/// A failure is noticed within this many pictures.
+const ROUND: usize = 1024;
+
+fn extension(name: &str) -> &str {
+    file_name(name).rsplit_once('.').map_or("", |(_, end)| end)
+}
+
+/// Whether a file of this name is taken for a picture. Its bytes then decide of which kind.
+pub fn is_picture(name: &str) -> bool {
+    let end = extension(name);
+    EXTENSIONS
+        .iter()
+        .any(|known| known.eq_ignore_ascii_case(end))
+}
+
+pub fn read_all(collection: &Collection, sink: &Sink) -> Result<Found, Stop> {
+    let (mut members, mut others) = (Vec::new(), BTreeMap::<_, usize>::new());
+    for (member, name) in collection.names.iter().enumerate() {
+        match is_picture(name) {
+            true => members.push(member),
+            false => *others.entry(extension(name).to_lowercase()).or_default() += 1,
+        }
+    }
+    let mut others = Vec::from_iter(others);
+    others.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    let mut kinds = Vec::from_iter(others.iter().take(8).map(|(end, count)| match &**end {
+        "" => format!("{count} without an extension"),
+        _ => format!("{count} .{end}"),
+    }));
+    kinds.extend((others.len() > 8).then(|| "other kinds".into()));
+    kinds.extend(
+        (collection.litter > 0).then(|| format!("{} hidden or the system's", collection.litter)),
+    );
+    let kinds = kinds.join(", ");
+    if members.is_empty() {
+        return Err(Cause::NoPictures(match kinds.is_empty() {
+            true => "it is empty, with no pictures".into(),
+            false => format!(
+                "it has no pictures in PNG, JPEG, WebP, BMP or TIFF, only other files: {kinds}"
+            ),
+        })
+        .into());
+    }
+    let mut found = read(collection, &members, sink)?;
+    found
+        .notes
+        .extend((!kinds.is_empty()).then(|| format!("Files not read as pictures: {kinds}")));
+    Ok(found)
+}
+
+pub fn read(collection: &Collection, members: &[usize], sink: &Sink) -> Result<Found, Stop> {
+    sink.expect(members.len(), true);
+    let skipped = Mutex::new(Vec::new());
+    let convert = |slot: usize| {
+        let member = members[slot];
+        match guarded(|| picture::decode(&collection.read(member)?)) {
+            Ok(image) => sink.put(slot, [image]).map_err(|stop| match stop {
+                Stop::Failed(cause @ Cause::Pixels(_)) => collection.blame(member, cause).into(),
+                other => other,
+            }),
+            Err(_) if sink.options.skip_damaged => {
+                skipped.lock().expect("no holder panics").push(slot);
+                Ok(())
+            }
+            Err(cause) => Err(Cause::Picture(collection.blame(member, cause).into()).into()),
+        }
+    };
+    steps(members.len(), ROUND).try_for_each(|round| first_failure(round, convert))?;
+
+    let names = Vec::from_iter(
+        members
+            .iter()
+            .map(|&member| collection.names[member].clone()),
+    );
+    let mut skipped = skipped.into_inner().expect("no holder panics");
+    skipped.sort_unstable();
+    let some = Vec::from_iter(skipped.iter().take(10).map(|&slot| &*names[slot])).join(", ");
+    let note = format!(
+        "Left out {} of the pictures as damaged, among them {some}",
+        skipped.len()
+    );
+    Ok(Found {
+        factors: labels::in_names(&names),
+        notes: Vec::from_iter((!skipped.is_empty()).then_some(note)),
+        names,
+        skipped,
+        rendered: false,
+    })
+}
