@@ -5,8 +5,11 @@ import io
 import json
 import os
 import shutil
+import ssl
 import subprocess
 import tarfile
+import threading
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import h5py
@@ -18,7 +21,7 @@ from PIL import Image, ImageOps
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = os.environ.get("LIEVAE", ROOT / "target/debug/lievae")
 NOISE = np.random.default_rng(0).integers(0, 256, (9, 20, 14, 3), dtype=np.uint8)
-TINY = "--set hidden=8 --set n=3 --set d=3 --set batch=4 --steps 4".split()
+TINY = ["--set", "hidden=8", "--set", "n=3", "--set", "d=3", "--set", "batch=4", "--steps", "4"]
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +31,9 @@ def sandbox(tmp_path, monkeypatch):
 
 
 def call(*arguments, status=0):
-    done = subprocess.run([BINARY, *map(str, arguments), "--json"], capture_output=True, text=True)
+    done = subprocess.run(
+        [BINARY, *map(str, arguments), "--json"], check=False, capture_output=True, text=True
+    )
     assert done.returncode == status, done.stderr
     return done.stderr if status else json.loads(done.stdout)
 
@@ -135,11 +140,11 @@ def test_the_samples_of_arrays():
 
 def test_mnist():
     path = sample("mnist/t10k-images-idx3-ubyte.gz")
-    digits = np.frombuffer(gzip.open(path).read(), "u1", offset=16).reshape(-1, 28, 28)
+    digits = np.frombuffer(gzip.decompress(path.read_bytes()), "u1", offset=16).reshape(-1, 28, 28)
     agree(read(path, "image_size=28")[1], digits)
     found, pixels = read(path.parent)
     agree(pixels, [Image.fromarray(digit).resize((32, 32)) for digit in digits], 2)
-    labels = gzip.open(sample("mnist/t10k-labels-idx1-ubyte.gz")).read()[8:]
+    labels = gzip.decompress(sample("mnist/t10k-labels-idx1-ubyte.gz").read_bytes())[8:]
     assert [row["factors"][0] for row in found["images"]] == list(labels)
     trains("mnist", path)
 
@@ -185,6 +190,13 @@ def test_encodings_whole_and_truncated(name, options):
     agree(read(name)[1], [Image.open(name)])
     Path(name).write_bytes(Path(name).read_bytes()[: Path(name).stat().st_size * 3 // 4])
     assert f"{name}: it is truncated" in call("data", "inspect", name, status=1)
+
+
+def test_stray_bytes_in_a_jpeg():
+    picture(40, 40).save("a.jpg")
+    whole = Path("a.jpg").read_bytes()
+    Path("b.jpg").write_bytes(whole.replace(b"\xff\xdb", b"\0\0\1\2\3\xff\xdb", 1) + b"trailer")
+    agree(read("b.jpg")[1], [Image.open("a.jpg")])
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.tif"])
@@ -287,3 +299,23 @@ def test_rendered_files(name, key, white, end):
         assert (file[labels].shape, file[labels].dtype) == ((50, 6), "f8")
     assert "look-alikes" in found["data"] and "orientation" in sizes(found)
     trains(name, path)
+
+
+def test_fetch_trusts_only_a_known_certificate(monkeypatch):
+    request = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=loopback -keyout key -out cert"
+    extensions = ["subjectAltName=IP:127.0.0.1", "basicConstraints=CA:FALSE"]
+    command = ["openssl", *request.split(), *(x for each in extensions for x in ("-addext", each))]
+    subprocess.run(command, check=True, capture_output=True)
+    Path("rendered_chairs.tar").write_bytes(NOISE.tobytes())
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("cert", "key")
+    with HTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        mirror = f"https://127.0.0.1:{server.server_port}"
+        fetch = ["data", "fetch", "chairs", "--out", "got", "--mirror", mirror]
+        assert "certificate" in call(*fetch, status=1)
+        monkeypatch.setenv("SSL_CERT_FILE", "cert")
+        assert call(*fetch)["verified"] is False
+        server.shutdown()
+    assert Path("got/rendered_chairs.tar").read_bytes() == NOISE.tobytes()

@@ -156,6 +156,8 @@ impl Settings {
                     ..Options::default()
                 },
                 pick_likelihood: true,
+                // Muon's cost grows with the square of this, and is most of a step on a CPU.
+                hidden: 128,
                 ..ours
             }),
             _ => Err(invalid(format!(

@@ -155,7 +155,7 @@ pub fn kept(
 }
 
 /// Resizes the central `kept` to `sides`. Each pass clips to bytes, so at a sharp edge their order
-/// shows. Pillow's is across and then down; in one call this library would take the other.
+/// shows. It is chosen as Pillow 13 chooses it: across first, unless far more rows go than columns.
 fn resize<P: PixelTrait>(
     bytes: &[u8],
     shape: ImageShape,
@@ -179,7 +179,11 @@ fn resize<P: PixelTrait>(
         (Resizer::new().resize_typed(&part, &mut target, &options)).expect(FITS);
         result
     };
-    let narrow = [kept[0], sides[1]];
-    let across = pass(bytes, [shape.height, shape.width], kept, narrow);
-    pass(&across, narrow, narrow, sides)
+    let [rows, columns] = [0, 1].map(|axis| kept[axis].saturating_sub(sides[axis]));
+    let between = match rows > 2 * columns {
+        true => [sides[0], kept[1]],
+        false => [kept[0], sides[1]],
+    };
+    let halfway = pass(bytes, [shape.height, shape.width], kept, between);
+    pass(&halfway, between, between, sides)
 }

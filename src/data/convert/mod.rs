@@ -11,7 +11,10 @@ mod plan;
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
 
 use indicatif::DecimalBytes;
 use serde::{Deserialize, Serialize};
@@ -87,6 +90,7 @@ pub fn convert(
     file: &mut File,
     progress: &Progress,
 ) -> Result<Contents, Cause> {
+    let written = file.try_clone().map_err(Cause::cache(folder))?;
     let (file, state) = (Mutex::new(file), Mutex::default());
     let sink = Sink {
         options,
@@ -95,13 +99,34 @@ pub fn convert(
         progress,
         state,
     };
-    loop {
+    let read = || loop {
         match formats::read(path, &sink) {
-            Ok(found) => return sink.finish(found),
+            Ok(found) => return Ok(found),
             Err(Stop::Again) => {}
             Err(Stop::Failed(cause)) => return Err(cause),
         }
-    }
+    };
+    let found = flushing(&written, read).map_err(Cause::cache(folder))??;
+    sink.finish(found)
+}
+
+/// Does `work`, while the disk takes what has been written so far, so that little is left at the end.
+fn flushing<T>(file: &File, work: impl FnOnce() -> T) -> io::Result<T> {
+    thread::scope(|scope| {
+        let (working, done) = mpsc::channel::<()>();
+        let flusher = scope.spawn(move || {
+            while done.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
+                file.sync_data()?;
+            }
+            Ok(())
+        });
+        let result = work();
+        drop(working);
+        flusher
+            .join()
+            .expect("flushing does not panic")
+            .map(|()| result)
+    })
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

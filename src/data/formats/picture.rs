@@ -144,15 +144,22 @@ fn common(has_more: bool, mut decoder: Box<dyn ImageDecoder + '_>) -> Decoded {
 /// Not through `image`, whose lenient decoder would fill a truncated picture with grey.
 fn jpeg(bytes: &[u8]) -> Decoded {
     let options = DecoderOptions::default()
-        .set_strict_mode(true)
         .set_max_width(1 << 16)
         .set_max_height(1 << 16);
     let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), options);
     decoder.decode_headers().map_err(Cause::damaged)?;
     let grey = decoder.input_colorspace() == Some(ColorSpace::Luma);
-    if grey {
-        decoder.set_options(options.jpeg_set_out_colorspace(ColorSpace::Luma));
-    }
+    let colours = if grey {
+        ColorSpace::Luma
+    } else {
+        ColorSpace::RGB
+    };
+    // Stray bytes between the headers are common and harmless, so strictness starts only here.
+    decoder.set_options(
+        options
+            .set_strict_mode(true)
+            .jpeg_set_out_colorspace(colours),
+    );
     let (width, height) = decoder.dimensions().unwrap_or_default();
     let shape = shape((width as u32, height as u32), if grey { 1 } else { 3 })?;
     let orientation = decoder

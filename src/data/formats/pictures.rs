@@ -14,7 +14,7 @@ const EXTENSIONS: [&str; 9] = [
 ];
 
 /// A failure is noticed within this many pictures.
-const ROUND: usize = 1024;
+const ROUND: usize = 8192;
 
 fn extension(name: &str) -> &str {
     file_name(name).rsplit_once('.').map_or("", |(_, end)| end)
