@@ -1,6 +1,7 @@
 //! Collections of picture files, such as CelebA, 3DChairs and the user's own.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Mutex;
 
 use super::array::first_failure;
@@ -13,8 +14,8 @@ const EXTENSIONS: [&str; 9] = [
     "png", "jpg", "jpeg", "jpe", "jfif", "webp", "bmp", "tif", "tiff",
 ];
 
-/// A failure is noticed within this many pictures.
-const ROUND: usize = 8192;
+/// The most pictures that one task writes at once. Small writes cost the kernel far more a byte.
+const RUN: usize = 64;
 
 fn extension(name: &str) -> &str {
     file_name(name).rsplit_once('.').map_or("", |(_, end)| end)
@@ -66,21 +67,30 @@ pub fn read_all(collection: &Collection, sink: &Sink) -> Result<Found, Stop> {
 pub fn read(collection: &Collection, members: &[usize], sink: &Sink) -> Result<Found, Stop> {
     sink.expect(members.len(), true);
     let skipped = Mutex::new(Vec::new());
-    let convert = |slot: usize| {
-        let member = members[slot];
-        match guarded(|| picture::decode(&collection.read(member)?)) {
-            Ok(image) => sink.put(slot, [image]).map_err(|stop| match stop {
-                Stop::Failed(cause @ Cause::Pixels(_)) => collection.blame(member, cause).into(),
-                other => other,
-            }),
-            Err(_) if sink.options.skip_damaged => {
-                skipped.lock().expect("no holder panics").push(slot);
-                Ok(())
+    let convert = |mut slots: Range<usize>| {
+        while !slots.is_empty() {
+            let (first, mut damage) = (slots.start, None);
+            let images = slots.by_ref().map_while(|slot| {
+                let decoded = guarded(|| picture::decode(&collection.read(members[slot])?));
+                decoded.map_err(|cause| damage = Some(cause)).ok()
+            });
+            let outcome = sink.put(first, images);
+            let slot = slots.start - 1;
+            let blame = |cause| collection.blame(members[slot], cause);
+            match (outcome, damage) {
+                (Err(Stop::Failed(cause @ Cause::Pixels(_))), _) => return Err(blame(cause).into()),
+                (Err(stop), _) => return Err(stop),
+                (Ok(()), None) => {}
+                (Ok(()), Some(_)) if sink.options.skip_damaged => {
+                    skipped.lock().expect("no holder panics").push(slot);
+                }
+                (Ok(()), Some(cause)) => return Err(Cause::Picture(blame(cause).into()).into()),
             }
-            Err(cause) => Err(Cause::Picture(collection.blame(member, cause).into()).into()),
         }
+        Ok(())
     };
-    steps(members.len(), ROUND).try_for_each(|round| first_failure(round, convert))?;
+    let run = (members.len() / (8 * rayon::current_num_threads())).clamp(1, RUN);
+    first_failure(steps(members.len(), run), convert)?;
 
     let names = Vec::from_iter(
         members
