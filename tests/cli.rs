@@ -324,12 +324,8 @@ fn a_wrong_call_has_status_2_and_leaves_nothing() {
 fn any_other_failure_has_status_1_and_changes_nothing() {
     let sandbox = Sandbox::new();
     sandbox.json(&train(2, "--data images.npy --out run"));
-    sandbox.write_images("grey.npy", &[0, 1], [8, 8, 1]);
     fs::write(sandbox.path("notes.txt"), "no images").unwrap();
-    let (files, shapes) = (
-        sandbox.files("run"),
-        "8×8×1, but the model was trained on 10×14×3",
-    );
+    let files = sandbox.files("run");
     for (arguments, message) in [
         (&*train(2, "--data absent.h5 --out new"), "absent.h5"),
         (&train(2, "--data notes.txt --out new"), "not an HDF5"),
@@ -337,8 +333,8 @@ fn any_other_failure_has_status_1_and_changes_nothing() {
         ("train --config absent.toml --out new", "absent.toml"),
         ("train --resume new", "not a run"),
         ("report new", "not a run"),
-        ("report run --data grey.npy", shapes),
-        ("encode run --data grey.npy --out new.npz", shapes),
+        ("report run --data notes.txt", "not an HDF5"),
+        ("encode run --data notes.txt --out new.npz", "not an HDF5"),
     ] {
         sandbox.fails(arguments, 1, message);
     }

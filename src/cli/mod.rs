@@ -1,6 +1,7 @@
 //! Parses a command, runs it through the library, and prints its result.
 
 mod bench;
+mod data;
 mod device;
 mod encode;
 mod options;
@@ -36,6 +37,7 @@ enum Command {
     Train(train::Train),
     Encode(encode::Encode),
     Report(report::Report),
+    Data(data::Data),
     Bench(bench::Bench),
     Selfcheck(selfcheck::Selfcheck),
 }
@@ -59,6 +61,7 @@ pub fn main() -> ExitCode {
     let options = &cli.device;
     let outcome = match cli.command {
         Command::Train(command) => command.run(options),
+        Command::Data(command) => command.run(),
         Command::Bench(command) => command.run(options),
         Command::Encode(command) => options.device().and_then(|device| command.run(device)),
         Command::Report(command) => options.device().and_then(|device| command.run(device)),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use lievae::{Device, Error, Run, data};
+use lievae::{Device, Error, Run};
 use serde_json::json;
 
 use super::Outcome;
@@ -12,7 +12,7 @@ use super::Outcome;
 pub struct Report {
     /// The folder of a run
     run: PathBuf,
-    /// An HDF5, npz or npy file of images for the pictures [default: the run's own]
+    /// A file or a folder of images for the pictures [default: the run's own]
     #[arg(long, value_name = "PATH")]
     data: Option<PathBuf>,
 }
@@ -21,7 +21,7 @@ impl Report {
     pub fn run(self, device: Device) -> Result<Outcome, Error> {
         let run = Run::open(self.run)?;
         let data = match &self.data {
-            Some(path) => data::open(path)?,
+            Some(path) => run.model()?.open_images(path)?,
             None => run.model()?.settings.open_data()?,
         };
         let report = run.write_report(&*data, device)?.display().to_string();

@@ -46,6 +46,7 @@ impl Run {
             folder: folder.into(),
         };
         let mut settings = settings.clone();
+        settings.fit(data);
         // The run must find its data again from any working folder.
         if let Some(path) = settings.data.take() {
             settings.data = Some(std::path::absolute(&path).map_err(Error::at(&path))?);
