@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::Outcome;
 use super::device::DeviceOptions;
-use super::options::positive;
+use super::options::{noted, positive};
 
 /// Score a run, or anyone's codes, or give the FID of two sets of images
 #[derive(clap::Args)]
@@ -20,7 +20,7 @@ use super::options::positive;
 pub struct Evaluate {
     /// The folder of a run
     run: Option<PathBuf>,
-    /// The images to score the run on [default: the run's own]
+    /// The images to score the run on [default: its held-out share, or else its own]
     #[arg(long, value_name = "PATH", conflicts_with_all = ["codes", "fid"])]
     data: Option<PathBuf>,
     /// In place of a run: an npy file with a row of codes for each point, or the npz file of `lievae encode`
@@ -82,10 +82,12 @@ impl Evaluate {
         let (mut result, source) = match (&self.run, &self.codes, &self.fid[..], factors) {
             (Some(run), _, _, factors) => {
                 let model = Run::open(run)?.model()?;
-                let images = match &self.data {
-                    Some(path) => data::open(path)?,
-                    None => model.settings.open_data()?,
-                };
+                let images = noted(match &self.data {
+                    Some(path) => model.open_images(path)?,
+                    None => model
+                        .open_held_out()?
+                        .map_or_else(|| model.settings.open_data(), Ok)?,
+                });
                 let (mut inference, data) =
                     (model.on(device.device()?)?, Labelled { images, factors });
                 let result = metrics::evaluate(&mut inference, &model.settings, &data, &options)?;
@@ -99,7 +101,7 @@ impl Evaluate {
                 )
             }
             (_, _, [first, second], _) => {
-                let (first, second) = (data::open(first)?, data::open(second)?);
+                let (first, second) = (noted(data::open(first)?), noted(data::open(second)?));
                 let sides = [&first, &second]
                     .map(|data| format!("{} (as {})", data.description(), data.shape()));
                 let source = sides.join(" against ");

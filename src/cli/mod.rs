@@ -1,6 +1,7 @@
 //! Parses a command, runs it through the library, and prints its result.
 
 mod bench;
+mod data;
 mod device;
 mod diagnose;
 mod encode;
@@ -40,6 +41,7 @@ enum Command {
     Evaluate(evaluate::Evaluate),
     Diagnose(diagnose::Diagnose),
     Report(report::Report),
+    Data(data::Data),
     Bench(bench::Bench),
     Selfcheck(selfcheck::Selfcheck),
 }
@@ -63,6 +65,7 @@ pub fn main() -> ExitCode {
     let options = &cli.device;
     let outcome = match cli.command {
         Command::Train(command) => command.run(options),
+        Command::Data(command) => command.run(),
         Command::Bench(command) => command.run(options),
         Command::Evaluate(command) => command.run(options),
         Command::Encode(command) => options.device().and_then(|device| command.run(device)),

@@ -3,12 +3,12 @@
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
-use lievae::data::{self, Dataset};
+use lievae::data::Dataset;
 use lievae::{Device, Error, Run, Trained, report};
 use serde_json::json;
 
 use super::Outcome;
-use super::options::positive;
+use super::options::{noted, positive};
 
 /// Write a run's report.html and its figures, or compare several runs; they may still be training
 #[derive(clap::Args)]
@@ -16,7 +16,7 @@ pub struct Report {
     /// The folders of runs. The page compares them, and then goes into the first
     #[arg(required = true, value_name = "RUN")]
     runs: Vec<PathBuf>,
-    /// The images to measure and to show [default: each run's own]
+    /// A file or a folder of images to measure and to show [default: each run's own]
     #[arg(long, value_name = "PATH")]
     data: Option<PathBuf>,
     /// Images unlike those, which the uncertainty is asked to spot
@@ -32,7 +32,11 @@ pub struct Report {
 
 /// The images at a path, or else those that the model was trained on.
 pub fn open_images(path: Option<&Path>, model: &Trained) -> Result<Box<dyn Dataset>, Error> {
-    path.map_or_else(|| model.settings.open_data(), |path| Ok(data::open(path)?))
+    path.map_or_else(
+        || model.settings.open_data(),
+        |path| model.open_images(path),
+    )
+    .map(noted)
 }
 
 impl Report {

@@ -1,19 +1,18 @@
 //! All that determines a run, in one typed schema that presets, files and `--set` go through.
 
+mod data;
+mod file;
 mod presets;
 mod validate;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::{self, DSprites, Dataset, Shapes3d};
+use crate::data::Options;
 use crate::{Error, Precision};
 
 pub use presets::PRESETS;
-
-/// The version of the settings' format, stored under the key `format`.
-const FORMAT: i64 = 1;
 
 /// The settings of a run. Start from a [`preset`](Self::preset), and change its fields.
 ///
@@ -26,11 +25,16 @@ pub struct Settings {
     pub preset: String,
     /// The model to train.
     pub model: ModelKind,
-    /// A file of images. Without one, the images come from `renderer`.
+    /// A file or a folder of images. Without one, the images come from `renderer`.
     pub data: Option<PathBuf>,
     /// The built-in data set, or in TOML `none`.
     #[serde(with = "renderer_or_none")]
     pub renderer: Option<Renderer>,
+    /// How `data` is read. In TOML its fields stand beside the other settings.
+    #[serde(skip)]
+    pub images: Options,
+    /// The share of the images that is set aside for evaluation, and never trained on.
+    pub held_out: f64,
     /// Determines the initial weights, the order of the data and all noise.
     pub seed: u64,
     /// The precision of convolutions and dense layers. A [`Run`](crate::Run) that is given none
@@ -57,6 +61,10 @@ pub struct Settings {
 
     /// The reconstruction loss.
     pub likelihood: Likelihood,
+    /// Whether [`fit`](Self::fit) replaces `likelihood` with what suits the data. In TOML this is
+    /// `likelihood = "auto"`.
+    #[serde(skip)]
+    pub pick_likelihood: bool,
     /// The temperature of the Gumbel-Softmax.
     pub tau: f64,
     /// The share of steps on which Ĝ stands in for G.
@@ -148,10 +156,10 @@ pub enum OptimizerKind {
 /// The built-in data sets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Renderer {
-    /// [`Shapes3d`].
+    /// [`Shapes3d`](crate::data::Shapes3d).
     #[serde(rename = "3dshapes")]
     Shapes3d,
-    /// [`DSprites`].
+    /// [`DSprites`](crate::data::DSprites).
     #[serde(rename = "dsprites")]
     DSprites,
 }
@@ -189,107 +197,12 @@ pub enum Likelihood {
 }
 
 impl Settings {
-    /// Reads a TOML file, such as a run's `config.toml`, on top of a preset: the one given, or else
-    /// the one that the file names.
-    ///
-    /// # Errors
-    /// [`Error::File`] if it cannot be read; [`Error::Settings`] if it is not UTF-8, and for any
-    /// error of [`from_toml`](Self::from_toml).
-    pub fn read(path: &Path, preset: Option<&str>) -> Result<Self, Error> {
-        let bytes = std::fs::read(path).map_err(Error::at(path))?;
-        str::from_utf8(&bytes)
-            .map_err(|_| invalid("settings must be TOML, saved as UTF-8"))
-            .and_then(|text| Self::from_toml(text, preset))
-            .map_err(|problem| invalid(format!("{}: {problem}", path.display())))
-    }
-
-    /// As [`read`](Self::read), from the file's text.
-    ///
-    /// # Errors
-    /// [`Error::Settings`] for bad TOML, an unknown key, a wrong type, a newer format or no preset.
-    pub fn from_toml(text: &str, preset: Option<&str>) -> Result<Self, Error> {
-        let mut table: toml::Table = text.parse().map_err(invalid)?;
-        if let Some(format) = table
-            .remove("format")
-            .filter(|format| format.as_integer() != Some(FORMAT))
-        {
-            return Err(invalid(format!(
-                "these settings have format {format}, and this version reads {FORMAT}"
-            )));
-        }
-        let named = table.remove("preset");
-        let preset = preset.or(named.as_ref().and_then(toml::Value::as_str));
-        Self::preset(preset.ok_or_else(|| invalid("the settings name no `preset`"))?)?.with(table)
-    }
-
-    /// The settings as TOML that [`from_toml`](Self::from_toml) reads back.
-    ///
-    /// # Errors
-    /// [`Error::Settings`] if `data` is not Unicode, or a number is past TOML's range.
-    pub fn to_toml(&self) -> Result<String, Error> {
-        Ok(format!(
-            "format = {FORMAT}\n{}",
-            toml::to_string(self).map_err(invalid)?
-        ))
-    }
-
-    /// Changes one setting. The value is TOML, and a bare word is a string.
-    ///
-    /// # Errors
-    /// [`Error::Settings`] for an unknown key, a value of the wrong type, or the key `preset`.
-    pub fn set(&mut self, key: &str, value: &str) -> Result<(), Error> {
-        if key == "preset" {
-            return Err(invalid("the preset comes first: choose it with --preset"));
-        }
-        let value = value.parse().unwrap_or_else(|_| toml::Value::from(value));
-        *self = self.with(toml::Table::from_iter([(key.into(), value)]))?;
-        Ok(())
-    }
-
-    /// Opens `data`, or else the built-in renderer.
-    ///
-    /// # Errors
-    /// [`Error::Data`] if the file cannot be read; [`Error::Settings`] if there is neither.
-    pub fn open_data(&self) -> Result<Box<dyn Dataset>, Error> {
-        match (&self.data, self.renderer) {
-            (Some(path), _) => Ok(data::open(path)?),
-            (None, Some(Renderer::Shapes3d)) => Ok(Box::new(Shapes3d::new())),
-            (None, Some(Renderer::DSprites)) => Ok(Box::new(DSprites::new())),
-            (None, None) => Err(invalid(format!(
-                "`{}` has no built-in images: name a file with --data",
-                self.preset
-            ))),
-        }
-    }
-
     /// The pairs i < j of generators, in the order in which every result lists them.
     pub fn pairs(&self) -> Vec<(usize, usize)> {
         (0..self.d)
             .flat_map(|i| (i + 1..self.d).map(move |j| (i, j)))
             .collect()
     }
-
-    fn with(&self, changes: toml::Table) -> Result<Self, Error> {
-        let mut table = toml::Table::try_from(self).map_err(invalid)?;
-        table.extend(changes);
-        table.try_into().map_err(in_plain_words)
-    }
-}
-
-/// serde speaks of Rust's types, which users of the command line need not know.
-fn in_plain_words(error: toml::de::Error) -> Error {
-    let words = [
-        ("unknown field", "unknown setting"),
-        ("unknown variant", "unknown value"),
-        ("expected usize", "expected a whole number, 0 or more,"),
-        ("expected u64", "expected a whole number, 0 or more,"),
-        ("expected f64", "expected a number"),
-        ("expected a sequence", "expected a list such as [4,4]"),
-        ("\nin `", " for `"),
-    ];
-    invalid(words.iter().fold(error.to_string(), |text, (rust, plain)| {
-        text.replace(rust, plain)
-    }))
 }
 
 fn invalid(problem: impl ToString) -> Error {

@@ -13,14 +13,14 @@ use sha2::{Digest, Sha256};
 use super::convolution::Scratch;
 use super::network::{FEATURES, Network, Variant};
 use crate::Error;
-use crate::data::ImageShape;
+use crate::data::{Checksum, Download, ImageShape};
 
 const REPOSITORY: &str = "timm/inception_v3.tv_in1k";
 const ADDRESS: &str =
     "https://huggingface.co/timm/inception_v3.tv_in1k/resolve/main/model.safetensors";
 const SHA256: &str = "9c452c63a67fd03a38a78c401ba12d4be0e926df63c93403de3a29f6df20fefb";
-/// Their name in lievae's cache folder.
-const FILE: &str = "inception_v3.tv_in1k.safetensors";
+/// Their folder within lievae's cache.
+const FOLDER: &str = "inception_v3.tv_in1k";
 
 /// The images that one thread takes through the network together.
 pub const BATCH: usize = 4;
@@ -44,20 +44,17 @@ pub struct Provenance {
 }
 
 impl Inception {
-    /// The weights `timm/inception_v3.tv_in1k`, from Hugging Face's cache or from lievae's.
+    /// The weights `timm/inception_v3.tv_in1k`, from Hugging Face's cache, or else downloaded once into lievae's.
     ///
     /// # Errors
-    /// [`Error::File`] if they are in neither, or the file there is not those weights.
+    /// [`Error::Data`] if the download fails; [`Error::File`] if the file in the cache is not those weights.
     pub fn standard() -> Result<Self, Error> {
         let own = lievae_backend::cache_folder().ok_or(crate::data::Error::NoCacheFolder)?;
-        let own = own.join(FILE);
-        let path = match in_hugging_face_cache() {
-            Some(path) if !own.exists() => path,
-            _ => own,
+        let download = Download {
+            url: ADDRESS.into(),
+            checksum: Some(Checksum::Sha256(SHA256.into())),
         };
-        if !path.exists() {
-            download(&path)?;
-        }
+        let path = in_hugging_face_cache().map_or_else(|| download.fetch(&own.join(FOLDER)), Ok)?;
         let inception = Self::open(&path)?;
         if inception.provenance.sha256 != SHA256 {
             let problem = format!(
@@ -138,12 +135,4 @@ fn in_hugging_face_cache() -> Option<PathBuf> {
     let snapshots = fs::read_dir(hub.join(snapshots)).ok()?.flatten();
     let mut files = snapshots.map(|snapshot| snapshot.path().join("model.safetensors"));
     files.find(|file| file.exists())
-}
-
-/// The one place that brings the file at [`ADDRESS`], whose checksum is [`SHA256`], to `path`.
-fn download(path: &Path) -> Result<(), Error> {
-    Err(Error::at(path)(format!(
-        "FID needs Inception's weights. Save {ADDRESS} (96 MB) under this name, or run \
-         `hf download {REPOSITORY} model.safetensors`, or name a file with --weights"
-    )))
 }
