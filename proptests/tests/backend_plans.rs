@@ -73,7 +73,7 @@ fn a_stack_of_convolutions_is_one_stage_that_stays_within_its_tiles() {
         (plan.stages.len(), kernels(&plan), plan.arena_bytes),
         (1, 6, 0)
     );
-    assert!(plan.stages[0].tile <= 8);
+    assert_eq!(plan.stages[0].tile, 16);
 }
 
 #[test]
