@@ -3,25 +3,27 @@
 use std::num::NonZero;
 use std::path::PathBuf;
 
+use lievae::data::Dataset;
 use lievae::diagnostics::{Corrupted, Corruption, Diagnosis, Options, Path};
 use lievae::{Device, Error, Run};
 use serde_json::json;
 
 use super::Outcome;
-use super::options::positive;
-use super::report::open_images;
+use super::options::{noted, positive};
+use super::report::Source;
 
 /// The images that a path is tried on, and the unfamiliar images of each kind.
 const TRIED: usize = 256;
+/// The images that the text names.
+const NAMED: usize = 3;
 
 /// Measure where the order of two latents matters, for each pair and for each image
 #[derive(clap::Args)]
 pub struct Diagnose {
     /// The folder of a run
     run: PathBuf,
-    /// The images [default: the run's own]
-    #[arg(long, value_name = "PATH")]
-    data: Option<PathBuf>,
+    #[command(flatten)]
+    source: Source,
     /// Use the posterior's mean and the likeliest category, on every image, so there is no noise
     #[arg(long)]
     at_mean: bool,
@@ -53,9 +55,9 @@ impl Diagnose {
         let run = Run::open(&self.run)?;
         let trained = run.model()?;
         self.refuse_to_replace_images(&trained.settings.data)?;
-        let data = open_images(self.data.as_deref(), &trained)?;
+        let data = self.source.open(&trained)?;
         let unfamiliar = self.unfamiliar.iter();
-        let unfamiliar = unfamiliar.map(|path| open_images(Some(path), &trained));
+        let unfamiliar = unfamiliar.map(|path| trained.open_images(path).map(noted));
         let unfamiliar = unfamiliar.collect::<Result<Vec<_>, _>>()?;
         let mut model = trained.on(device)?;
         // Mistakes in the paths and the unfamiliar images are found before the long part.
@@ -66,7 +68,7 @@ impl Diagnose {
             model.path_effect(&*data, &[0], path)?;
         }
 
-        let brought = (self.data.is_some() && self.out.is_some()).then_some(usize::MAX);
+        let brought = (self.source.data.is_some() && self.out.is_some()).then_some(usize::MAX);
         let options = Options {
             at_mean: self.at_mean,
             images: self.images.map(NonZero::get).or(brought),
@@ -97,7 +99,7 @@ impl Diagnose {
         }
 
         let out = self.out.map(|folder| folder.display().to_string());
-        let mut lines = vec![diagnosis.to_string()];
+        let mut lines = vec![diagnosis.to_string(), most_uncertain(&diagnosis, &*data)];
         lines.extend(paths.iter().map(ToString::to_string));
         lines.extend(detections.iter().map(ToString::to_string));
         let files = Diagnosis::FILES.join(", ");
@@ -113,7 +115,12 @@ impl Diagnose {
     }
 
     fn refuse_to_replace_images(&self, trained_on: &Option<PathBuf>) -> Result<(), Error> {
-        let images = self.data.iter().chain(trained_on).chain(&self.unfamiliar);
+        let images = self
+            .source
+            .data
+            .iter()
+            .chain(trained_on)
+            .chain(&self.unfamiliar);
         let images: Vec<_> = images.flat_map(|path| path.canonicalize()).collect();
         let files = self
             .out
@@ -130,4 +137,18 @@ impl Diagnose {
             None => Ok(()),
         }
     }
+}
+
+fn most_uncertain(diagnosis: &Diagnosis, data: &dyn Dataset) -> String {
+    let mut scores = diagnosis.scores.clone();
+    scores.sort_by(|a, b| b.uncertainty.total_cmp(&a.uncertainty));
+    let named = scores.iter().take(NAMED).map(|score| {
+        let number = format!("no. {}", score.index);
+        let name = data.file_name(score.index).unwrap_or(&number);
+        format!("{name} ({:.2e})", score.uncertainty)
+    });
+    format!(
+        "The most uncertain images: {}",
+        named.collect::<Vec<_>>().join(", ")
+    )
 }

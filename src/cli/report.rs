@@ -1,7 +1,7 @@
 //! `lievae report`.
 
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use lievae::data::Dataset;
 use lievae::{Device, Error, Run, Trained, report};
@@ -16,9 +16,8 @@ pub struct Report {
     /// The folders of runs. The page compares them, and then goes into the first
     #[arg(required = true, value_name = "RUN")]
     runs: Vec<PathBuf>,
-    /// A file or a folder of images to measure and to show [default: each run's own]
-    #[arg(long, value_name = "PATH")]
-    data: Option<PathBuf>,
+    #[command(flatten)]
+    source: Source,
     /// Images unlike those, which the uncertainty is asked to spot
     #[arg(long, value_name = "PATH")]
     unfamiliar: Option<PathBuf>,
@@ -30,13 +29,26 @@ pub struct Report {
     out: Option<PathBuf>,
 }
 
-/// The images at a path, or else those that the model was trained on.
-pub fn open_images(path: Option<&Path>, model: &Trained) -> Result<Box<dyn Dataset>, Error> {
-    path.map_or_else(
-        || model.settings.open_data(),
-        |path| model.open_images(path),
-    )
-    .map(noted)
+/// Which images a run is measured on.
+#[derive(clap::Args)]
+pub struct Source {
+    /// A file or a folder of images [default: those that the run was trained on]
+    #[arg(long, value_name = "PATH")]
+    pub data: Option<PathBuf>,
+    /// Take the images that the run set aside with the setting held_out
+    #[arg(long, conflicts_with = "data")]
+    held_out: bool,
+}
+
+impl Source {
+    pub fn open(&self, model: &Trained) -> Result<Box<dyn Dataset>, Error> {
+        let none = || Error::Settings("the run held out no images: its held_out is 0".into());
+        Ok(noted(match &self.data {
+            Some(path) => model.open_images(path)?,
+            None if self.held_out => model.open_held_out()?.ok_or_else(none)?,
+            None => model.settings.open_data()?,
+        }))
+    }
 }
 
 impl Report {
@@ -44,11 +56,11 @@ impl Report {
         let mut runs = Vec::new();
         for folder in &self.runs {
             let run = Run::open(folder)?;
-            runs.push((open_images(self.data.as_deref(), &run.model()?)?, run));
+            runs.push((self.source.open(&run.model()?)?, run));
         }
         let (data, first) = &runs[0];
         let unfamiliar = self.unfamiliar.as_deref();
-        let unfamiliar = unfamiliar.map(|path| open_images(Some(path), &first.model()?));
+        let unfamiliar = unfamiliar.map(|path| first.model()?.open_images(path).map(noted));
         let unfamiliar = unfamiliar.transpose()?;
         let options = report::Options {
             images: self.images.map(NonZero::get),

@@ -1,7 +1,7 @@
 //! What algebra the active generators span.
 
 use lievae_reference::nalgebra::DMatrix;
-use lievae_reference::{LieAlgebra, Signature, commutator};
+use lievae_reference::{LieAlgebra, commutator};
 use serde::Serialize;
 
 use super::{Latent, THRESHOLD};
@@ -52,6 +52,7 @@ impl Algebra {
 
         let gram = DMatrix::from_fn(units.len(), units.len(), |a, b| units[a].dot(&units[b]));
         let (mut whole, mut inside, mut abelian, mut closed) = (0.0, 0.0, true, true);
+        let mut largest: f64 = 0.0;
         for (i, ad) in ads.iter().enumerate() {
             for j in i + 1..units.len() {
                 let square = commutator(&units[i], &units[j])?.norm_squared();
@@ -59,6 +60,7 @@ impl Algebra {
                 abelian &= square <= THRESHOLD.powi(2);
                 closed &= square - projected <= THRESHOLD.powi(2);
                 (whole, inside) = (whole + square, inside + projected);
+                largest = largest.max(projected);
             }
         }
         let columns = |matrix: &DMatrix<f64>| {
@@ -66,20 +68,23 @@ impl Algebra {
             each.map(|column| column.iter().copied().collect())
                 .collect()
         };
-        let Signature {
-            positive,
-            negative,
-            zero,
-        } = span.killing_signature()?;
+        let (killing, dimension) = (span.killing_form()?, span.dimension());
+        // The form goes as the brackets' squares, which shrink as the matrices grow.
+        let zero = if abelian {
+            f64::INFINITY
+        } else {
+            THRESHOLD * largest
+        };
+        let closure = if abelian { 1.0 } else { inside / whole };
         let mut algebra = Self {
-            dimension: span.dimension(),
+            dimension,
             abelian,
-            closed,
-            closure: if abelian { 1.0 } else { inside / whole },
-            closure_by_chance: span.dimension() as f64 / units[0].len() as f64,
+            closed: closed && closure >= 1.0 - THRESHOLD,
+            closure,
+            closure_by_chance: dimension as f64 / units[0].len() as f64,
             structure_constants: ads.iter().map(columns).collect(),
-            killing_form: columns(&span.killing_form()?),
-            killing_signature: [positive, negative, zero],
+            killing_form: columns(&killing),
+            killing_signature: signature(&killing, gram, dimension, zero),
             words: String::new(),
             latents,
             norms,
@@ -124,10 +129,63 @@ impl Algebra {
             [_, _, 0] => {
                 "semisimple and not compact: its Killing form has both signs, so some moves are like rotations and some like stretches"
             }
-            _ if solvable => "solvable, as the motions of the plane are: repeated brackets die out",
+            _ if solvable => {
+                "solvable, as the motions of the plane are: brackets of brackets die out"
+            }
             _ => {
                 "neither semisimple nor solvable: it joins a part like the rotations of space, or like stretches, to one like shifts"
             }
         })
+    }
+}
+
+/// The numbers of a form's eigenvalues above `zero`, below its negative, and between. They are those
+/// in an orthonormal basis of the span, which has this Gram matrix and dimension.
+fn signature(form: &DMatrix<f64>, gram: DMatrix<f64>, dimension: usize, zero: f64) -> [usize; 3] {
+    if dimension == 0 {
+        return [0; 3];
+    }
+    let axes = gram.symmetric_eigen();
+    let mut order = Vec::from_iter(0..form.nrows());
+    order.sort_by(|&a, &b| axes.eigenvalues[b].total_cmp(&axes.eigenvalues[a]));
+    let basis = DMatrix::from_fn(form.nrows(), dimension, |row, k| {
+        axes.eigenvectors[(row, order[k])] / axes.eigenvalues[order[k]].sqrt()
+    });
+    let values = (basis.tr_mul(form) * basis).symmetric_eigenvalues();
+    let [positive, negative] =
+        [1.0, -1.0].map(|sign| values.iter().filter(|&&x| sign * x > zero).count());
+    [positive, negative, dimension - positive - negative]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn algebra(generators: &[DMatrix<f64>]) -> Algebra {
+        let d = generators.len();
+        let active = Latent::all(d, &vec![1.0; d], &vec![0.0; d]);
+        Algebra::of(generators, &active).unwrap().unwrap()
+    }
+
+    #[test]
+    fn an_algebra_has_one_name_on_matrices_of_any_size() {
+        for n in [2, 10, 20] {
+            // sl(2) on the polynomials of degree n − 1, with one generator given twice.
+            let raise = DMatrix::from_fn(n, n, |a, b| {
+                f64::from(a + 1 == b) * ((b * (n - b)) as f64).sqrt()
+            });
+            let (lower, twice) = (raise.transpose(), &raise * 2.0);
+            let found = algebra(&[commutator(&raise, &lower).unwrap(), raise, lower, twice]);
+            assert_eq!(found.killing_signature, [2, 1, 0], "n = {n}");
+            assert!(found.words.contains("sl(2)"), "{}", found.words);
+        }
+    }
+
+    #[test]
+    fn a_faint_bracket_that_is_half_outside_the_span_does_not_close() {
+        let diagonal = DMatrix::from_partial_diagonal(4, 4, &[0.02, 0.0, 0.0, 1.0]);
+        let shear = DMatrix::from_fn(4, 4, |a, b| f64::from(b == a + 1 && a < 2));
+        let found = algebra(&[diagonal, shear]);
+        assert!(!found.abelian && !found.closed, "{found:?}");
     }
 }

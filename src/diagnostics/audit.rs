@@ -77,15 +77,20 @@ impl Audit {
             .chain(self.u.map(|u| ("U", u)))
     }
 
-    /// Fails if any error is above the tolerance, or NaN. Δ and U go through the decoder's layers,
-    /// so their tolerance grows as the root of its rounding error: it keeps the same share of digits.
+    /// The tolerance of Δ and U. They go through the decoder's layers, so it grows as the root of
+    /// its rounding error: it keeps the same share of digits.
+    pub(crate) fn decoded_tolerance(tolerance: f64, precision: Precision) -> f64 {
+        tolerance * (precision.epsilon() / Precision::F32.epsilon()).sqrt()
+    }
+
+    /// Fails if any error is above its tolerance, or NaN.
     pub(crate) fn check(
         &self,
         tolerance: f64,
         precision: Precision,
         step: u64,
     ) -> Result<(), Error> {
-        let decoded = tolerance * (precision.epsilon() / Precision::F32.epsilon()).sqrt();
+        let decoded = Self::decoded_tolerance(tolerance, precision);
         let tolerances = [tolerance, tolerance, decoded, decoded];
         for ((term, disagreement), tolerance) in self.terms().zip(tolerances) {
             if disagreement > tolerance || disagreement.is_nan() {

@@ -131,7 +131,7 @@ pub struct Pair {
     pub class: Class,
     /// Whether either latent has collapsed.
     pub collapsed: bool,
-    /// Whether screening left it out, so that Δ and R rest on only a few images.
+    /// Whether screening left it out, so that R, and Δ as a multiple of D, rest on a few images.
     pub screened_out: bool,
     /// The number of images that Δ and R rest on.
     pub decoded_images: usize,
@@ -166,10 +166,9 @@ impl Pair {
         ]
     }
 
-    /// max(0, C·D − Δ)² at the calibrated `c`. It is taken through R, since a few images know that
-    /// ratio better than they know Δ.
+    /// max(0, C·D − Δ)².
     pub(crate) fn violation(&self, c: f64) -> f64 {
-        (c * self.d * (1.0 - self.r_calibrated).max(0.0)).powi(2)
+        (c * self.d - self.delta).max(0.0).powi(2)
     }
 }
 
@@ -232,7 +231,10 @@ impl Diagnosis {
             let pairs = || self.pairs.iter().filter(|pair| pair.collapsed == collapsed);
             let of_class = Class::ALL.into_iter().rev().filter_map(|class| {
                 let found = pairs().filter(|pair| pair.class == class).count();
-                (found > 0).then(|| format!("{} {class}", part(found, pairs().count())))
+                (found > 0).then(|| match pairs().count() {
+                    1 => class.to_string(),
+                    all => format!("{} {class}", part(found, all)),
+                })
             });
             let classes = of_class.collect::<Vec<_>>().join(", ");
             (pairs().count() as u64, classes)

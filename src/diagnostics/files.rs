@@ -19,8 +19,8 @@ impl Diagnosis {
 
 impl Inference {
     /// As [`diagnose`](Self::diagnose), and writes into a folder, which is made if need be:
-    /// `pairs.csv`; `uncertainty.csv`, with an [`ImageScore`] for each image measured; and
-    /// `uncertainty.npz`, with those columns and the N×H×W array `map`. The maps are never all in memory.
+    /// `pairs.csv`; `uncertainty.csv`, with an [`ImageScore`] and any file name for each image measured;
+    /// and `uncertainty.npz`, with those scores and the N×H×W array `map`. The maps are never all in memory.
     ///
     /// # Errors
     /// Those of [`diagnose`](Self::diagnose), after which earlier files are unchanged;
@@ -49,7 +49,7 @@ impl Inference {
             zip.finish().map_err(Error::at(&npz))?;
             Ok(diagnosis)
         })?;
-        Table::new(ImageScore::COLUMNS, &diagnosis.scores).write(&images)?;
+        ImageScore::table(&diagnosis.scores, data).write(&images)?;
         Table::new(Pair::COLUMNS, &diagnosis.pairs).write(&pairs)?;
         Ok(diagnosis)
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::statistics::auroc;
+use super::statistics::{auroc, auroc_advantage};
 use super::{Diagnosis, Estimate, ImageScore, draw};
 use crate::data::{Dataset, ImageShape};
 use crate::model::stream;
@@ -25,6 +25,8 @@ pub struct Detection {
     pub posterior_variance: Estimate,
     /// By the reconstruction error.
     pub reconstruction_error: Estimate,
+    /// The uncertainty's less the variance's. Its error allows for their sharing the images.
+    pub advantage: Estimate,
 }
 
 impl fmt::Display for Detection {
@@ -67,6 +69,7 @@ impl Inference {
             uncertainty,
             posterior_variance,
             reconstruction_error,
+            advantage: auroc_advantage([0, 1].map(|k| [&known[k][..], &new[k][..]])),
         })
     }
 }

@@ -4,6 +4,11 @@ use std::fmt;
 
 use serde::Serialize;
 
+/// A jackknife leaves out each of this many groups of images in turn.
+pub(super) const GROUPS: usize = 32;
+/// With fewer images than this, rank statistics are too coarse for a difference to have an error.
+const FEWEST_RANKED: usize = 10;
+
 /// A number that was estimated from a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Estimate {
@@ -21,11 +26,19 @@ impl Estimate {
         }
     }
 
-    /// Whether it is above another by more than twice the error of their difference, which is
-    /// taken as if the two were independent.
-    pub(crate) fn clearly_above(self, other: Self) -> bool {
-        let errors = self.se.zip(other.se);
-        errors.is_some_and(|(a, b)| self.value - other.value > 2.0 * a.hypot(b))
+    fn if_ranked_on(self, images: usize) -> Self {
+        let se = self.se.filter(|_| images >= FEWEST_RANKED);
+        Self { se, ..self }
+    }
+
+    /// Whether it is above zero by more than twice its error.
+    pub(crate) fn clearly_positive(self) -> bool {
+        self.se.is_some_and(|se| self.value > 2.0 * se)
+    }
+
+    /// Whether it is below zero by more than twice its error.
+    pub(crate) fn clearly_negative(self) -> bool {
+        self.se.is_some_and(|se| self.value < -2.0 * se)
     }
 }
 
@@ -131,14 +144,48 @@ pub(super) fn spearman(x: &[f64], y: &[f64]) -> Option<Estimate> {
     (!rho.is_nan()).then(|| Estimate::new(rho, (1.0 - rho * rho).powi(2) * of_z))
 }
 
-/// The chance that a positive scores above a negative, with DeLong's error.
-pub(super) fn auroc(negatives: &[f64], positives: &[f64]) -> Estimate {
-    let [above, below] = [(positives, negatives), (negatives, positives)]
-        .map(|(values, others)| moments(placements(values, others).into_iter()));
+/// Spearman's correlation of the first score with `y`, less that of the second. Both are taken on
+/// one sample, so their errors are not independent, and that of the difference is a jackknife's.
+pub(super) fn spearman_advantage(scores: [&[f64]; 2], y: &[f64]) -> Option<Estimate> {
+    let groups = y.len().min(GROUPS);
+    let without = |group: usize| {
+        let rest = |all: &[f64]| {
+            let places = (0..all.len()).filter(|k| k % groups != group);
+            places.map(|k| all[k]).collect::<Vec<_>>()
+        };
+        let [first, second] = scores.map(|x| spearman(&rest(x), &rest(y)));
+        Some(first?.value - second?.value)
+    };
+    let left_out = (0..groups).map(|group| without(group).unwrap_or(f64::NAN));
+    let found = jackknife(without(groups)?, left_out);
+    Some(found.if_ranked_on(y.len()))
+}
+
+/// The placements of the positives among the negatives, and of the negatives among the positives.
+fn both_placements([negatives, positives]: [&[f64]; 2]) -> [Vec<f64>; 2] {
+    [(positives, negatives), (negatives, positives)].map(|(own, others)| placements(own, others))
+}
+
+fn de_long(placements: [Vec<f64>; 2]) -> Estimate {
+    let [above, below] = placements.map(|values| moments(values.into_iter()));
     Estimate::new(
         above.means[0],
         above.covariance(0, 0) + below.covariance(0, 0),
     )
+}
+
+/// The chance that a positive scores above a negative, with DeLong's error.
+pub(super) fn auroc(negatives: &[f64], positives: &[f64]) -> Estimate {
+    de_long(both_placements([negatives, positives]))
+}
+
+/// The AUROC of one score less that of another, with DeLong's error for scores of the same sample.
+/// Each score has its negatives and then its positives.
+pub(super) fn auroc_advantage(scores: [[&[f64]; 2]; 2]) -> Estimate {
+    let [first, second] = scores.map(both_placements);
+    let gaps = |side: usize| first[side].iter().zip(&second[side]).map(|(a, b)| a - b);
+    let found = de_long([0, 1].map(|side| gaps(side).collect()));
+    found.if_ranked_on(first[0].len().min(first[1].len()))
 }
 
 #[cfg(test)]
@@ -179,5 +226,25 @@ mod tests {
         let rho = spearman(&[1.0, 2.0, 2.0, 9.0], &[1.0, 3.0, 2.0, 4.0]).unwrap();
         assert!((rho.value - 0.9f64.sqrt()).abs() < 1e-12, "{rho}");
         assert_eq!(spearman(&[1.0, 1.0], &[1.0, 2.0]), None);
+    }
+
+    #[test]
+    fn the_errors_of_two_scores_on_one_sample_are_not_independent() {
+        let noise = |from: u32| Vec::from_iter((from..from + 320).map(|k| f64::from(k * k).sin()));
+        let [x, y] = [0, 320].map(noise);
+        let opposite = |all: &[f64]| Vec::from_iter(all.iter().map(|x| -x));
+        // A score differs from itself by nothing, and from its opposite with twice its own error.
+        let (one, rho) = (auroc(&x, &y), spearman(&x, &y).unwrap());
+        assert_is(auroc_advantage([[&x, &y]; 2]), 0.0, 0.0);
+        let found = auroc_advantage([[&x, &y], [&opposite(&x), &opposite(&y)]]);
+        assert_is(found, 2.0 * one.value - 1.0, 2.0 * one.se.unwrap());
+        assert_is(spearman_advantage([&x, &x], &y).unwrap(), 0.0, 0.0);
+        let found = spearman_advantage([&x, &opposite(&x)], &y).unwrap();
+        assert!((found.value - 2.0 * rho.value).abs() < 1e-12, "{found}");
+        // A jackknife over 32 groups knows an error to an eighth.
+        let ratio = found.se.unwrap() / (2.0 * rho.se.unwrap());
+        assert!((ratio - 1.0).abs() < 0.25, "{ratio}");
+        let few = spearman_advantage([&x[..4], &opposite(&x[..4])], &x[..4]);
+        assert_eq!(few.unwrap().se, None);
     }
 }

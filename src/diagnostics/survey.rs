@@ -172,7 +172,7 @@ impl<'a> Survey<'a> {
                 let squares = self.model.deviations(&seen, &decoded, true)?.squares;
                 (seen, squares)
             };
-            Ok(self.scorer.add(some, &seen, squares, decoded.len()))
+            self.scorer.add(some, &seen, squares, decoded.len())
         })
     }
 
@@ -324,7 +324,7 @@ impl<'a> Survey<'a> {
 
     fn pair(&self, place: usize, latents: &[Latent], c: Calibration) -> Result<Pair, Error> {
         let ((i, j), tally) = (self.pairs[place], &self.tallies[place]);
-        let (d, u, delta) = (tally.all.mean(0), tally.all.mean(1), tally.decoded.mean(1));
+        let (d, u, delta) = (tally.all.mean(0), tally.all.mean(1), tally.delta());
         let epsilon = self.model.about.settings.epsilon;
         let [r, r_calibrated] = [c.adapted, c.calibrated].map(|c| tally.decoded.ratio(c, epsilon));
         let share = |part: f64, whole: f64| if whole > 0.0 { part / whole } else { 0.0 };
@@ -334,7 +334,7 @@ impl<'a> Survey<'a> {
         let relative_commutator = share(commutator, sizes);
         // The decoder saturates, so no change is expected to be larger than the image itself.
         let [gain, image] = [0, 1].map(|k| self.gain.mean(k).value);
-        let expected = (2.0 * tally.decoded.mean(0).value * gain).min(image);
+        let expected = (2.0 * d.value * gain).min(image);
         let visibility = share(delta.value, expected);
         Ok(Pair {
             i,

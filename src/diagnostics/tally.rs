@@ -1,10 +1,7 @@
 //! Sums over the images for one pair, in memory that does not grow with them.
 
 use super::Estimate;
-use super::statistics::{Moments, jackknife};
-
-/// The images fall into this many groups for the jackknife.
-const GROUPS: usize = 32;
+use super::statistics::{GROUPS, Moments, jackknife};
 
 #[derive(Clone, Default)]
 pub(super) struct Tally {
@@ -23,6 +20,20 @@ impl Tally {
             *sum += f64::from(value);
         }
         self.decoded.add([d.into(), delta.into()]);
+    }
+
+    /// The mean of Δ over all images. If only a few were decoded, it is their Δ/D times the mean D
+    /// of all: most of Δ's spread is D's, so a few images know that ratio better than they know Δ.
+    pub fn delta(&self) -> Estimate {
+        let (d, ratio) = (self.all.mean(0), self.decoded.ratio(1.0, 0.0));
+        if self.decoded.count == self.all.count || !ratio.value.is_finite() {
+            return self.decoded.mean(1);
+        }
+        let errors = ratio.se.zip(d.se);
+        Estimate {
+            value: ratio.value * d.value,
+            se: errors.map(|(of_ratio, of_d)| (of_ratio * d.value).hypot(ratio.value * of_d)),
+        }
     }
 
     /// R without one group of the images.

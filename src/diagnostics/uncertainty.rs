@@ -4,9 +4,11 @@ use lievae_backend::Array;
 use serde::Serialize;
 
 use super::plans::Seen;
-use super::statistics::spearman;
+use super::statistics::{spearman, spearman_advantage};
 use super::{Diagnosis, Estimate, Latent};
 use crate::data::Dataset;
+use crate::export::Table;
+use crate::report::words::count;
 use crate::{Error, Inference};
 
 /// One image, at the mean of its posterior and its likeliest categories. No noise is involved.
@@ -26,6 +28,18 @@ pub struct ImageScore {
 impl ImageScore {
     /// The columns of a table of images.
     pub(crate) const COLUMNS: &str = "index uncertainty posterior_variance reconstruction_error";
+
+    /// A row for each, which ends with its `file` if the images are picture files.
+    pub(crate) fn table(scores: &[Self], data: &dyn Dataset) -> Table {
+        let mut table = Table::new(Self::COLUMNS, scores);
+        let files = || scores.iter().map(|score| data.file_name(score.index));
+        if files().any(|file| file.is_some()) {
+            table.columns.push("file".into());
+            let rows = table.rows.iter_mut().zip(files());
+            rows.for_each(|(row, file)| row.push(file.into()));
+        }
+        table
+    }
 
     /// The uncertainty, the posterior variance and the reconstruction error of each.
     pub(crate) fn columns(scores: &[Self]) -> [Vec<f64>; 3] {
@@ -56,6 +70,8 @@ pub struct Ranking {
     pub uncertainty: Option<Estimate>,
     /// That of the posterior variance.
     pub posterior_variance: Option<Estimate>,
+    /// The first less the second. Its error allows for their sharing the images.
+    pub advantage: Option<Estimate>,
 }
 
 impl Ranking {
@@ -65,21 +81,24 @@ impl Ranking {
             images: scores.len(),
             uncertainty: spearman(&uncertainty, &error),
             posterior_variance: spearman(&variance, &error),
+            advantage: spearman_advantage([&uncertainty, &variance], &error),
         }
     }
 
     pub(crate) fn words(&self) -> Option<String> {
         let (ours, variance) = (self.uncertainty?, self.posterior_variance?);
-        let verdict = if ours.clearly_above(variance) {
+        let advantage = self.advantage.filter(|advantage| advantage.se.is_some())?;
+        let verdict = if advantage.clearly_positive() {
             "better than"
-        } else if variance.clearly_above(ours) {
+        } else if advantage.clearly_negative() {
             "worse than"
         } else {
             "neither clearly better nor worse than"
         };
         Some(format!(
             "An image's commutator-induced uncertainty ranks its reconstruction error {verdict} \
-             the posterior variance does: Spearman's ρ is {ours} against {variance}."
+             the posterior variance does: Spearman's ρ is {ours} against {variance}, on {}.",
+            count(self.images as u64, "image")
         ))
     }
 }
@@ -99,10 +118,16 @@ impl Scorer {
         seen: &Seen,
         mut squares: Vec<f32>,
         pairs: usize,
-    ) -> Vec<f32> {
+    ) -> Result<Vec<f32>, Error> {
         let pixels = squares.len() / indices.len();
         for (row, map) in squares.chunks_mut(pixels).enumerate() {
             let sum: f64 = map.iter().map(|&x| f64::from(x)).sum();
+            if !(sum + f64::from(seen.error.data[row])).is_finite() {
+                return Err(Error::Input(format!(
+                    "Δ or the reconstruction of image {} is NaN or past the range of f32",
+                    indices[row]
+                )));
+            }
             map.iter_mut().for_each(|x| *x = (*x / pairs as f32).sqrt());
             self.logvar.extend(seen.logvar.row(row));
             self.scores.push(ImageScore {
@@ -112,7 +137,7 @@ impl Scorer {
                 reconstruction_error: seen.error.data[row].into(),
             });
         }
-        squares
+        Ok(squares)
     }
 
     pub fn finish(&self, latents: &[Latent]) -> Vec<ImageScore> {
@@ -135,8 +160,8 @@ impl Inference {
     /// other images, says which pairs are decoded and which latents are active.
     ///
     /// # Errors
-    /// Those of [`encode`](Self::encode); [`Error::Input`] if the model has no generators, or the
-    /// diagnosis has another number of latents.
+    /// Those of [`encode`](Self::encode); [`Error::Input`] if the model has no generators, the
+    /// diagnosis has another number of latents, or a result is past f32's range.
     pub fn uncertainty(
         &mut self,
         data: &dyn Dataset,
@@ -169,7 +194,7 @@ impl Inference {
         for some in indices.chunks(self.images_at_once()) {
             let seen = self.see(data, some, None)?;
             let squares = self.deviations(&seen, &pairs, true)?.squares;
-            take_maps(scorer.add(some, &seen, squares, pairs.len()));
+            take_maps(scorer.add(some, &seen, squares, pairs.len())?);
         }
         Ok(scorer.finish(&diagnosis.latents))
     }

@@ -11,7 +11,12 @@ const BRACKETS: usize = 45;
 const LISTED: usize = 32;
 
 /// A matrix with a row for each active latent. No scale ends below the threshold of what is zero.
-fn matrix(algebra: &Algebra, panel: (&str, f64), columns: Vec<(String, &Vec<f64>)>) -> Canvas {
+fn matrix(
+    algebra: &Algebra,
+    panel: (&str, f64),
+    axes: [&str; 2],
+    columns: Vec<(String, &Vec<f64>)>,
+) -> Canvas {
     let values = columns.iter().flat_map(|column| column.1);
     let scale = Scale::around(0.0, values.map(|x| x.abs()).fold(THRESHOLD, f64::max));
     let cells = columns
@@ -28,6 +33,7 @@ fn matrix(algebra: &Algebra, panel: (&str, f64), columns: Vec<(String, &Vec<f64>
         });
     let map = HeatMap {
         title: panel.0,
+        axes,
         rows: algebra.latents.iter().map(ToString::to_string).collect(),
         cells: cells.collect(),
         columns: columns.into_iter().map(|column| column.0).collect(),
@@ -62,10 +68,16 @@ pub fn section(page: &mut Page, found: &Diagnosis) -> String {
     let panels = [
         matrix(
             algebra,
-            ("(a) Structure constants", 560.0),
+            ("(a) Structure constants", 540.0),
+            ["bracket of latents i, j", "generator k"],
             brackets.iter().map(named).collect(),
         ),
-        matrix(algebra, ("(b) Killing form", 150.0), killing.collect()),
+        matrix(
+            algebra,
+            ("(b) Killing form", 150.0),
+            ["latent i", "latent j"],
+            killing.collect(),
+        ),
     ];
 
     let mut numbers = Vec::new();

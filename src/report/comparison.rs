@@ -266,7 +266,7 @@ fn reconstructions(page: &mut Page, studies: &mut [Study]) -> Result<String, Err
                 .map(|(&k, &error)| (study.name.clone(), k, error)),
         );
         rows.extend(reconstruction_rows(
-            &format!("run {}", letter(place)),
+            &label(place, study).replacen(": ", "\n", 1),
             found,
         ));
     }

@@ -33,7 +33,7 @@ pub fn section(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Resul
         let [_, _, d, delta, u, r, class] = pair.cells();
         let mut entry = json!({
             "title": format!("a = latent {}, b = latent {}: {class}", pair.i, pair.j),
-            "numbers": format!("D = {d}, Δ = {delta}, U = {u}, R = {r}"),
+            "numbers": format!("D = {d}, Δ = {delta}, U = {u}, R at the calibrated C = {r}"),
         });
         if let Some(rank) = rank {
             let [ab, ba, distances] = sample.model.both_orders(&from, pair, &amounts)?;
@@ -58,7 +58,8 @@ pub fn section(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Resul
         pairs.push(entry);
     }
     let title = "Order swap, Δ";
-    let map = heat_map(found, (title, 340.0), None, |pair| pair.delta);
+    let mut map = heat_map(found, (title, 340.0), None, |pair| pair.delta);
+    map.axes = ["a", "b"];
     let map = page.drawing(&map.draw(), title);
     let (last, start) = (
         amounts.len() - 1,

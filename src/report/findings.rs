@@ -7,9 +7,9 @@ use super::sample::Sample;
 use super::study::{History, Study};
 use super::uncertainty::detection_words;
 use super::words::{count, number, with_error};
-use crate::diagnostics::{Class, Diagnosis};
+use crate::diagnostics::{Audit, Class, Diagnosis, Pair};
 use crate::settings::Likelihood;
-use crate::{Error, Summary};
+use crate::{Error, Precision, Summary};
 
 pub fn summary(study: &Study) -> String {
     let (history, found) = (&study.history, study.found());
@@ -46,19 +46,34 @@ pub fn summary(study: &Study) -> String {
 }
 
 fn order(found: &Diagnosis) -> String {
-    let visible = found
-        .ranked()
-        .into_iter()
-        .find(|pair| !pair.collapsed && pair.class == Class::StronglyNonCommutative);
-    let lead = visible.map_or("<strong>Order does not show in any pair of active latents.</strong>".into(), |pair| {
-        format!(
-            "<strong>Order matters most for latents {} and {}:</strong> swapping them changes the image by Δ = {}.",
-            pair.i,
-            pair.j,
-            with_error(pair.delta, pair.delta_se)
-        )
-    });
-    format!("{lead} {}", found.census())
+    let mut visible = found.ranked();
+    visible.retain(|pair| !pair.collapsed && pair.class == Class::StronglyNonCommutative);
+    let Some((first, others)) = visible.split_first() else {
+        let lead = if found.pairs.iter().all(|pair| pair.collapsed) {
+            "Fewer than two latents are active."
+        } else {
+            "Order does not show in any pair of active latents."
+        };
+        return format!("<strong>{lead}</strong> {}", found.census());
+    };
+    let is_close = |pair: &Pair| {
+        let errors = first.delta_se.zip(pair.delta_se);
+        errors.is_some_and(|(a, b)| first.delta - pair.delta < 2.0 * a.hypot(b))
+    };
+    let rivals = match others.iter().filter(|pair| is_close(pair)).count() {
+        0 => String::new(),
+        close => format!(
+            ", with {} within two standard errors of that",
+            count(close as u64, "other pair")
+        ),
+    };
+    format!(
+        "<strong>Order matters most for latents {} and {}:</strong> swapping them changes the image by Δ = {}{rivals}. {}",
+        first.i,
+        first.j,
+        with_error(first.delta, first.delta_se),
+        found.census()
+    )
 }
 
 fn ratio(history: &History, found: &Diagnosis) -> String {
@@ -67,7 +82,12 @@ fn ratio(history: &History, found: &Diagnosis) -> String {
     if found.c_provisional {
         return format!("C is not calibrated yet; at its provisional value of {c}, R̄ is {shown}.");
     }
-    let verdict = if found
+    // Beside a C·D of ten times its size, ε takes a tenth off R.
+    let is_faint =
+        |pair: &&Pair| found.c_calibrated * pair.d < 10.0 * history.model.settings.epsilon;
+    let verdict = if 2 * found.pairs.iter().filter(is_faint).count() > found.pairs.len() {
+        "That says little: for most pairs C·D is so small that the ε in R = Δ/(C·D + ε) holds R down."
+    } else if found
         .r_bar_calibrated_se
         .is_none_or(|se| (r_bar - 1.0).abs() < 2.0 * se)
     {
@@ -82,10 +102,10 @@ fn ratio(history: &History, found: &Diagnosis) -> String {
     let before = history.diagnostics().find(|&(step, _)| step >= boundary);
     if let Some((_, before)) = before.filter(|_| found.step > boundary) {
         text += &format!(
-            " It was {} on the last batch of Phase 1, and is {} at the adapted C of {}.",
+            " It was {} on the last batch of Phase 1. At the adapted C of {} it is {}.",
             number(before.r_bar_calibrated),
-            with_error(found.r_bar, found.r_bar_se),
-            number(found.c)
+            number(found.c),
+            with_error(found.r_bar, found.r_bar_se)
         );
     }
     if let Some(active) = found
@@ -180,7 +200,11 @@ fn progress(history: &History) -> String {
 /// The worst disagreements with the reference.
 pub fn audit(study: &Study) -> String {
     let history = &study.history;
-    let logged = history.diagnostics();
+    let (logged, settings) = (history.diagnostics(), &history.model.settings);
+    let (tolerance, precision) = (
+        settings.audit_tolerance,
+        settings.precision.unwrap_or(Precision::F32),
+    );
     let errors = logged.flat_map(|(step, at)| {
         at.audit
             .terms()
@@ -190,17 +214,18 @@ pub fn audit(study: &Study) -> String {
         format!(
             "<p>At each diagnostic of training, the f64 reference recomputes a few live samples of G, D and Δ. \
              Over {} in the log, the worst relative disagreement was <strong>{}</strong>, in {term} at step {}. \
-             One above {} stops training, and is not logged.</p>",
+             In {precision}, one above {} in G or D, or above {} in Δ, stops training and is not logged.</p>",
             count(history.diagnostics().count() as u64, "audit"),
             number(error),
             HumanCount(step),
-            number(history.model.settings.audit_tolerance)
+            number(tolerance),
+            number(Audit::decoded_tolerance(tolerance, precision))
         )
     });
     let here = study.found().map(|found| {
         let errors = found.audit.terms().map(|(term, error)| format!("{} in {term}", number(error)));
         format!(
-            "<p>The reference recomputed five of this page's measurements. The relative disagreements were {}.</p>",
+            "<p>The reference recomputed five of this page's measurements. The relative disagreements, the worst for G and D and the median for the others, were {}.</p>",
             errors.collect::<Vec<_>>().join(", ")
         )
     });

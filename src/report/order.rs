@@ -15,6 +15,8 @@ pub const FAINTEST: f64 = 0.02;
 const PENS: [Pen; 2] = [Pen::new("#00c8ff", "none"), Pen::new("#ff3b1e", "3 2")];
 /// A pixel starts to count as the shape at this distance from the background, and fully at this.
 const CONTRAST: [f32; 2] = [0.2, 0.5];
+/// A patch clear of the picture's sides counts as this many times its size.
+const INSIDE_WEIGHT: usize = 8;
 
 /// How surely each pixel is part of the shape. The background is taken to be each row's median
 /// colour, which suits a plain ground and a horizon alike.
@@ -48,6 +50,13 @@ fn largest_patch(shape: &Map) -> Map {
             .flatten()
     };
     let solid = |k: usize| around(k).chain([k]).all(|k| shape.values[k] > 0.5);
+    // A patch that reaches a side is more often a wall that is lit unevenly than an object.
+    let weight = |patch: &Vec<usize>| {
+        let at_side = patch
+            .iter()
+            .any(|k| k % width == 0 || k % width == width - 1);
+        patch.len() * if at_side { 1 } else { INSIDE_WEIGHT }
+    };
     let (mut free, mut largest) = (Vec::from_iter((0..count).map(solid)), Vec::new());
     for seed in 0..count {
         let mut patch = Vec::from_iter(std::mem::take(&mut free[seed]).then_some(seed));
@@ -56,7 +65,7 @@ fn largest_patch(shape: &Map) -> Map {
             patch.extend(around(k).filter(|&k| std::mem::take(&mut free[k])));
             done += 1;
         }
-        largest = std::cmp::max_by_key(patch, largest, Vec::len);
+        largest = std::cmp::max_by_key(patch, largest, weight);
     }
     if largest.is_empty() {
         return shape.clone();
@@ -205,9 +214,10 @@ fn sweep(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Result<Stri
         name: "order",
         title: "The pair with the largest order swap",
         caption: &format!(
-            "Latents a = {} and b = {} act on image no. {index} in both orders, each by the amount above. \
-             Under the difference is its norm, Δ. The last row has each shape's centroid and main axis: \
-             solid cyan for ab, dashed red for ba. The shape is the largest patch that stands out from its rows' median colours.",
+            "Latents a = {} and b = {} act on image no. {index} in both orders, each by the amount above; \
+             ab is the product of their group elements, so b acts first. The difference shows each pixel's \
+             largest channel, and under it is the norm over all, Δ. The last row has each shape's centroid and main axis: \
+             solid cyan for ab, dashed red for ba. The shape is the largest patch that stands out from its rows' median colours, by preference one clear of the sides.",
             pair.i, pair.j
         ),
         canvas: sheet(rows).draw(),
@@ -260,7 +270,7 @@ mod tests {
     #[test]
     fn a_bar_before_a_horizon_has_its_centroid_and_its_slope() {
         let colour = |k: usize| match (k % 24, k / 24) {
-            (9..12, 3..10) | (18.., 6) => [255, 0, 0],
+            (9..12, 3..10) | (18.., 6) | (0..5, 8..15) => [255, 0, 0],
             (_, 0..7) => [0, 200, 255],
             _ => [0, 90, 0],
         };

@@ -54,7 +54,7 @@ impl Page {
         self.file(format!("{name}.svg"), figure.canvas.file(title).into());
         self.table(name, figure.numbers);
         format!(
-            "<figure id=\"{name}\">{}<figcaption><strong>{title}.</strong> {} \
+            "<figure id=\"{name}\"><div class=\"wide\">{}</div><figcaption><strong>{title}.</strong> {} \
              <small>{FIGURES}/{name}.svg, .csv</small></figcaption></figure>\n",
             self.drawing(&figure.canvas, title),
             escape(figure.caption)

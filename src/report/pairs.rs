@@ -31,6 +31,7 @@ fn triangle<'a>(
     let d = found.latents.len();
     HeatMap {
         title,
+        axes: ["latent i", "latent j"],
         rows: (1..d).map(|k| k.to_string()).collect(),
         columns: (0..d - 1).map(|k| k.to_string()).collect(),
         cells: found.pairs.iter().enumerate().map(cell).collect(),
@@ -65,7 +66,7 @@ fn classes(found: &Diagnosis) -> Canvas {
         Class::StronglyNonCommutative => ([0x00, 0x52, 0x85], "s"),
     };
     let map = triangle(found, ("(f) Class", PANEL), None, |pair| look(pair.class));
-    let mut key = Canvas::new(PANEL, 52.0);
+    let mut key = Canvas::new(PANEL + 20.0, 52.0);
     for (row, class) in Class::ALL.into_iter().enumerate() {
         let (([r, g, b], letter), y) = (look(class), 6.0 + 17.0 * row as f64);
         key.rectangle(
@@ -96,7 +97,7 @@ pub fn section(page: &mut Page, found: &Diagnosis) -> String {
         name: "pairs",
         title: "Every pair of latents",
         caption: &format!(
-            "A column is latent i and a row latent j. Means over {}; × marks a pair with a collapsed \
+            "Means over {}; in (a) to (e), × marks a pair with a collapsed \
              latent. R = Δ/(C·D) is purple below its target of 1, and its scale stops at 2. A pair is \
              commutative if ‖[Aᵢ, Aⱼ]‖ is at most {THRESHOLD} of ‖Aᵢ‖·‖Aⱼ‖, and otherwise algebraic only if Δ is \
              at most {THRESHOLD} of what a random matrix of the swap's size would cause.",

@@ -103,7 +103,7 @@ pub fn section(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Resul
         name: "loop",
         title: "A closed loop",
         caption: &format!(
-            "Along latent {}, along latent {}, and back along each. Distances are between images, and are \
+            "Along latent {}, along latent {}, and back along each, with the moves multiplied from left to right. Distances are between images, and are \
              means over {}; the pictures are of no. {}.",
             pair.i,
             pair.j,

@@ -59,7 +59,7 @@ pub fn section(page: &mut Page, history: &History) -> String {
             "C is not calibrated yet, so each point uses the C that calibration would have given then. "
         }
         _ => {
-            "Phase 2 trains the decoder toward Δ ≥ C·D, and Phase 1 is drawn at the C that was calibrated \
+            "Phase 2 trains the model toward Δ ≥ C·D, and Phase 1 is drawn at the C that was calibrated \
             at its end. Lowering C raises R̄ for nothing, so judge by the calibrated C. "
         }
     };

@@ -7,6 +7,7 @@ use super::pictures::{image_heads, reconstruction_rows};
 use super::sample::Sample;
 use super::words::{count, number, part};
 use crate::Error;
+use crate::data::Dataset;
 use crate::diagnostics::{Detection, Diagnosis, Estimate, ImageScore};
 use crate::export::Table;
 
@@ -24,13 +25,14 @@ pub fn detection_words(detections: &[Detection]) -> Option<String> {
     let mean = |of: fn(&Detection) -> Estimate| {
         detections.iter().map(|each| of(each).value).sum::<f64>() / detections.len() as f64
     };
-    (!detections.is_empty()).then(|| {
+    let judged = detections.iter().any(|each| each.advantage.se.is_some());
+    judged.then(|| {
         format!(
             "At spotting {} of unfamiliar images, it is clearly better than the variance on {} and \
              clearly worse on {}: the mean AUROC is {:.2} against {:.2}, where chance is 0.5.",
             count(detections.len() as u64, "kind"),
-            cases(|each| each.uncertainty.clearly_above(each.posterior_variance)),
-            cases(|each| each.posterior_variance.clearly_above(each.uncertainty)),
+            cases(|each| each.advantage.clearly_positive()),
+            cases(|each| each.advantage.clearly_negative()),
             mean(|each| each.uncertainty),
             mean(|each| each.posterior_variance)
         )
@@ -50,7 +52,7 @@ pub fn section(
         escape(&Vec::from_iter(verdicts.into_iter().flatten()).join(" "))
     );
     html += &maps(page, sample, found)?;
-    html += &ranking(page, found);
+    html += &ranking(page, sample.data, found);
     Ok(html + &detection(page, found, detections))
 }
 
@@ -85,11 +87,11 @@ fn maps(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Result<Strin
             count(found.scores.len() as u64, "image")
         ),
         canvas: sheet.draw(),
-        numbers: Table::new(ImageScore::COLUMNS, &ranked),
+        numbers: ImageScore::table(&ranked, sample.data),
     }))
 }
 
-fn ranking(page: &mut Page, found: &Diagnosis) -> String {
+fn ranking(page: &mut Page, data: &dyn Dataset, found: &Diagnosis) -> String {
     let [uncertainty, variance, errors] = ImageScore::columns(&found.scores);
     let panel = |title, name, scores: Vec<f64>, rho: Option<Estimate>| {
         let label = rho.map_or(String::new(), |rho| format!("Spearman's ρ = {rho}"));
@@ -120,7 +122,7 @@ fn ranking(page: &mut Page, found: &Diagnosis) -> String {
         title: "Two scores against the reconstruction error",
         caption: "Each dot is an image. The posterior variance is the mean of σ² over the active latents.",
         canvas: Canvas::grid(panels, 2),
-        numbers: Table::new(ImageScore::COLUMNS, &found.scores),
+        numbers: ImageScore::table(&found.scores, data),
     })
 }
 
@@ -130,10 +132,11 @@ fn detection(page: &mut Page, found: &Diagnosis, detections: &[Detection]) -> St
             each.uncertainty,
             each.posterior_variance,
             each.reconstruction_error,
+            each.advantage,
         ]
     };
     let numbers = detections.iter().map(|each| {
-        let [a, b, c] = aurocs(each);
+        let [a, b, c, d] = aurocs(each);
         (
             &each.unfamiliar,
             each.images,
@@ -143,10 +146,12 @@ fn detection(page: &mut Page, found: &Diagnosis, detections: &[Detection]) -> St
             b.se,
             c.value,
             c.se,
+            d.value,
+            d.se,
         )
     });
     let columns = "unfamiliar images uncertainty uncertainty_se posterior_variance \
-        posterior_variance_se reconstruction_error reconstruction_error_se";
+        posterior_variance_se reconstruction_error reconstruction_error_se advantage advantage_se";
     page.table("auroc", Table::new(columns, numbers));
     let row = |each: &Detection| {
         let name = format!("{} ({})", each.unfamiliar, each.images);
@@ -155,8 +160,9 @@ fn detection(page: &mut Page, found: &Diagnosis, detections: &[Detection]) -> St
             .chain(aurocs(each).map(|x| x.to_string()))
             .collect()
     };
-    let head =
-        heads("AUROC|commutator-induced uncertainty|posterior variance|reconstruction error");
+    let head = heads(
+        "AUROC|commutator-induced uncertainty|posterior variance|reconstruction error|uncertainty − variance",
+    );
     format!(
         "{}<p class=\"caption\">The chance that an unfamiliar image scores above one of {}, with its standard \
          error. Below 0.5, the score takes the unfamiliar for the more certain. \

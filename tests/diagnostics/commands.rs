@@ -125,6 +125,36 @@ fn diagnose_prints_and_exports_what_the_library_finds() {
 }
 
 #[test]
+fn pictures_keep_their_names_and_a_held_out_share_can_be_measured() {
+    let (folder, _) = trained();
+    let at = folder.path();
+    fs::create_dir(at.join("mine")).unwrap();
+    for (name, grey) in [("b.png", 200), ("a.png", 30)] {
+        let mut encoder =
+            png::Encoder::new(File::create(at.join("mine").join(name)).unwrap(), 30, 20);
+        encoder.set_color(png::ColorType::Grayscale);
+        let mut writer = encoder.write_header().unwrap();
+        writer.write_image_data(&[grey; 600]).unwrap();
+    }
+    let printed = call(at, "diagnose run --data mine --out found", 0);
+    assert!(
+        printed.contains("b.png (") && !printed.contains("Spearman"),
+        "{printed}"
+    );
+    let table = fs::read_to_string(at.join("found/uncertainty.csv")).unwrap();
+    let last = table.lines().map(|line| line.rsplit(',').next().unwrap());
+    assert!(last.eq(["file", "a.png", "b.png"]), "{table}");
+
+    call(
+        at,
+        "train --config run/config.toml --set held_out=0.25 --out split",
+        0,
+    );
+    assert!(call(at, "diagnose split --held-out", 0).contains("on 5 images"));
+    assert!(call(at, "diagnose split", 0).contains("on 15 images"));
+}
+
+#[test]
 fn wrong_calls_say_why_and_lose_nothing() {
     let (folder, _) = trained();
     fs::copy(
@@ -145,6 +175,7 @@ fn wrong_calls_say_why_and_lose_nothing() {
             2,
             "would replace them",
         ),
+        ("diagnose run --held-out --out new", 2, "held out no images"),
         ("diagnose absent --out new", 1, "not a run"),
         ("report run absent --out new", 1, "not a run"),
     ] {

@@ -223,6 +223,12 @@ fn screening_decodes_the_top_pairs_and_knows_what_it_missed() {
             assert!(pair.i >= 4, "{pair:?}");
             assert_agrees(pair.delta, all.delta, all.delta);
         }
+        // Δ and D are of the same images, also where few of those were decoded.
+        assert_agrees(pair.delta / (c * pair.d), pair.r, pair.r);
+        assert!(
+            (pair.delta - all.delta).abs() <= 4.0 * pair.delta_se.unwrap(),
+            "{pair:?}, not {all:?}"
+        );
         violations[usize::from(pair.screened_out)] += (c * all.d - all.delta).max(0.0).powi(2);
     }
     let (screening, missed) = (

@@ -5,6 +5,8 @@ use super::{Anchor, Canvas, Scale};
 /// The most that a cell may measure, and the least at which it has room for a mark.
 const LARGEST: f64 = 46.0;
 const MARKED_FROM: f64 = 11.0;
+/// The room for the name of an axis.
+const AXIS: f64 = 16.0;
 
 pub struct Cell {
     pub row: usize,
@@ -18,6 +20,8 @@ pub struct Cell {
 
 pub struct HeatMap<'a> {
     pub title: &'a str,
+    /// What the columns are, and the rows.
+    pub axes: [&'a str; 2],
     pub rows: Vec<String>,
     pub columns: Vec<String>,
     pub cells: Vec<Cell>,
@@ -42,9 +46,12 @@ impl HeatMap<'_> {
         } else {
             30.0
         };
-        let (left, top) = (longest(&self.rows) + 14.0, 32.0);
+        let (left, top) = (longest(&self.rows) + 14.0 + AXIS, 32.0);
         let whole = (left + width + 68.0).max(left + 1.15 * Canvas::measure(self.title) + 12.0);
-        let mut canvas = Canvas::new(whole, top + height + below);
+        let mut canvas = Canvas::new(whole, top + height + below + AXIS);
+        let foot = (left + width / 2.0, top + height + below);
+        canvas.text(foot, Anchor::Middle, self.axes[0]);
+        canvas.upright((11.0, top + height / 2.0), Anchor::Middle, self.axes[1]);
         canvas.title((left, 14.0), self.title);
         // Small cells overlap, or the seams between them would show as a pattern.
         let gap = if side >= MARKED_FROM { 1.0 } else { -0.5 };
