@@ -145,7 +145,7 @@ fn most_uncertain(diagnosis: &Diagnosis, data: &dyn Dataset) -> String {
     let named = scores.iter().take(NAMED).map(|score| {
         let number = format!("no. {}", score.index);
         let name = data.file_name(score.index).unwrap_or(&number);
-        format!("{name} ({:.2e})", score.uncertainty)
+        format!("{name} ({})", score.uncertainty as f32)
     });
     format!(
         "The most uncertain images: {}",

@@ -33,7 +33,7 @@ pub fn section(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Resul
         let [_, _, d, delta, u, r, class] = pair.cells();
         let mut entry = json!({
             "title": format!("a = latent {}, b = latent {}: {class}", pair.i, pair.j),
-            "numbers": format!("D = {d}, Δ = {delta}, U = {u}, R at the calibrated C = {r}"),
+            "numbers": format!("D = {d}, Δ = {delta}, U = {u}, R = {r} at the calibrated C"),
         });
         if let Some(rank) = rank {
             let [ab, ba, distances] = sample.model.both_orders(&from, pair, &amounts)?;

@@ -3,7 +3,7 @@
 use super::draw::{Anchor, Axis, Canvas, Cell, Chart, HeatMap, Line, Pen, Scale};
 use super::html::{heads, table};
 use super::page::{Figure, Page};
-use super::words::with_error;
+use super::words::{count, with_error};
 use crate::diagnostics::{Class, Diagnosis, Pair, THRESHOLD, missed};
 use crate::export::Table;
 
@@ -115,8 +115,8 @@ pub fn section(page: &mut Page, found: &Diagnosis) -> String {
     let head = heads("pair|‖[Aᵢ, Aⱼ]‖|D|Δ|U|R, calibrated C|R, adapted C|class");
     let rows = found.ranked().into_iter().take(LISTED).map(row);
     html + &format!(
-        "<details><summary>The {} pairs with the largest Δ, with standard errors</summary>\n{}</details>",
-        found.pairs.len().min(LISTED),
+        "<details><summary>The {} with the largest Δ, with standard errors</summary>\n{}</details>",
+        count(found.pairs.len().min(LISTED) as u64, "pair"),
         table([head].into_iter().chain(rows))
     )
 }
