@@ -270,7 +270,8 @@ mod tests {
     #[test]
     fn a_bar_before_a_horizon_has_its_centroid_and_its_slope() {
         let colour = |k: usize| match (k % 24, k / 24) {
-            (9..12, 3..10) | (18.., 6) | (0..5, 8..15) => [255, 0, 0],
+            (9..12, 3..10) | (18.., 6) => [255, 0, 0],
+            (0..5, y) if (8..15).contains(&y) => [255, 0, 0],
             (_, 0..7) => [0, 200, 255],
             _ => [0, 90, 0],
         };
