@@ -152,7 +152,7 @@ fn row_elements(task: &Task) -> usize {
     division(task).map_or(0, |division| {
         let inputs = task.inputs.iter().zip(division.inputs);
         let views = inputs.chain([(&task.output, division.output)]);
-        let sizes = views.filter_map(|(view, by_rows)| by_rows.then(|| view.volume()));
+        let sizes = views.map(|(view, by_rows)| usize::from(by_rows) * view.volume());
         sizes.max().unwrap_or(0) / division.rows
     })
 }
