@@ -1,5 +1,7 @@
 //! `lievae train`.
 
+mod signals;
+
 use std::num::NonZero;
 use std::path::PathBuf;
 
@@ -28,6 +30,7 @@ pub struct Train {
 
 impl Train {
     pub fn run(self, choice: &DeviceOptions) -> Result<Outcome, Error> {
+        signals::listen()?;
         let (run, data, device) = if let Some(folder) = self.resume {
             let run = Run::open(folder)?;
             if run.is_finished()? {
@@ -63,7 +66,11 @@ impl Train {
             "Training on {}, with {device}",
             data.description()
         ));
-        let trained = run.train(&*data, device);
+        signals::advise(format!(
+            "go on with `lievae train --resume {}`",
+            run.folder().display()
+        ));
+        let trained = signals::deferred(|stop| run.train_until(&*data, device, stop));
         let device = device.at(Precision::F32).unwrap_or(device);
         if let Err(Error::Stopped { .. }) = trained {
             warn_if_unwritten(run.write_report(&*data, device));

@@ -4,11 +4,14 @@ mod checkpoint;
 mod events;
 mod files;
 mod log;
+mod pace;
 mod progress;
 mod summary;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use lievae_backend::{Device, Precision};
 
@@ -21,6 +24,7 @@ use crate::train::{Calibration, Record, Schedule, State, Trainer};
 use crate::{Error, Settings, Trained, model, report};
 use events::Events;
 use log::Log;
+use pace::{Pace, SAVE_INTERVAL};
 use progress::Progress;
 
 const CONFIG: &str = "config.toml";
@@ -120,6 +124,21 @@ impl Run {
     /// [`Error::Stopped`] if training diverges or fails an audit; [`Error::File`] if another process
     /// is training the run, or a file cannot be read or written; those of [`Trainer::resume`].
     pub fn train(&self, data: &dyn Dataset, device: Device) -> Result<(), Error> {
+        self.train_until(data, device, &AtomicBool::new(false))
+            .map(drop)
+    }
+
+    /// As [`train`](Self::train), but saves and returns within about a step once `stop` is set.
+    /// Returns the number of steps done.
+    ///
+    /// # Errors
+    /// Those of [`train`](Self::train).
+    pub fn train_until(
+        &self,
+        data: &dyn Dataset,
+        device: Device,
+        stop: &AtomicBool,
+    ) -> Result<u64, Error> {
         let mut log = Log::lock(&self.path(METRICS))?;
         let mut state = State::load(&self.path(CHECKPOINT))?;
         let precision = state.model.settings.precision.unwrap_or(device.precision());
@@ -136,8 +155,12 @@ impl Run {
         let mut trainer = Trainer::resume(state, model, data, device)?;
         let mut progress = Progress::new(&trainer);
         let every = trainer.settings().checkpoint_every;
-        while !trainer.is_finished() {
-            let records = match trainer.advance(every - trainer.step() % every) {
+        let mut pace = Pace::new(SAVE_INTERVAL);
+        let mut stopping = stop.load(Ordering::SeqCst);
+        while !trainer.is_finished() && !stopping {
+            let began = Instant::now();
+            let limit = pace.stride().min(every - trainer.step() % every);
+            let records = match trainer.advance(limit) {
                 Ok(records) => records,
                 Err(cause) => {
                     let good = trainer.last_good();
@@ -150,16 +173,21 @@ impl Run {
                     });
                 }
             };
+            pace.took(records.len(), began.elapsed());
             log.append(&records)?;
             events.append(&records)?;
             progress.show(&records);
-            if trainer.step().is_multiple_of(every) || trainer.is_finished() {
+            stopping = stop.load(Ordering::SeqCst);
+            let due = trainer.step().is_multiple_of(every) || pace.is_time_to_save();
+            if due || stopping || trainer.is_finished() {
+                let began = Instant::now();
                 log.sync()?;
                 events.sync()?;
                 self.save(&trainer.state()?)?;
+                pace.saved_in(began.elapsed());
             }
         }
-        Ok(())
+        Ok(trainer.step())
     }
 
     /// Makes the rest of the run take another precision.
