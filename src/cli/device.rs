@@ -41,6 +41,21 @@ impl DeviceOptions {
         self.at(Some(Precision::F32))
     }
 
+    /// As [`at`](Self::at) for a run that has a precision. One that moves to a device without it
+    /// goes on in f32, which every device has and which loses nothing.
+    pub fn continuing(&self, own: Option<Precision>) -> Result<Device, Error> {
+        let plain = self.device()?;
+        match (own, self.precision) {
+            (Some(own), PrecisionChoice::Auto) if plain.at(own).is_none() => {
+                super::note(&format!(
+                    "The run was in {own}, which this device does not have, so it goes on in f32"
+                ));
+                Ok(plain)
+            }
+            _ => self.at(own),
+        }
+    }
+
     /// The device at the precision that the user has named, or else at `usual`, or else at its fastest.
     pub fn at(&self, usual: Option<Precision>) -> Result<Device, Error> {
         let device = match self.device {

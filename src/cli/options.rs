@@ -59,8 +59,8 @@ pub fn open_and_fit(settings: &mut Settings) -> Result<Box<dyn Dataset>, Error> 
 }
 
 impl SettingsOptions {
-    pub fn settings(self) -> Result<Settings, Error> {
-        let mut settings = match (&self.config, &self.preset) {
+    pub fn settings(&self) -> Result<Settings, Error> {
+        let settings = match (&self.config, &self.preset) {
             (Some(path), preset) => Settings::read(path, preset.as_deref())?,
             (None, Some(preset)) => Settings::preset(preset)?,
             (None, None) => {
@@ -69,14 +69,18 @@ impl SettingsOptions {
                 ));
             }
         };
-        for (key, value) in self
-            .set
-            .into_iter()
-            .chain(self.model.map(|name| ("model".into(), name)))
-        {
-            settings.set(&key, &value)?;
+        self.over(settings)
+    }
+
+    /// `settings` under all the options but `--preset` and `--config`.
+    pub fn over(&self, mut settings: Settings) -> Result<Settings, Error> {
+        for (key, value) in &self.set {
+            settings.set(key, value)?;
         }
-        settings.data = self.data.or(settings.data);
+        if let Some(name) = &self.model {
+            settings.set("model", name)?;
+        }
+        settings.data = self.data.clone().or(settings.data);
         settings.seed = self.seed.unwrap_or(settings.seed);
         settings.validate()?;
         Ok(settings)

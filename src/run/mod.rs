@@ -1,39 +1,48 @@
-//! A run's folder: training into it, and reading it back.
+//! A run's folder: training into it, and reading it back. `docs/runs.md` has its files and formats.
 
+mod change;
 mod checkpoint;
 mod events;
 mod files;
+mod fingerprint;
+mod lock;
 mod log;
+mod memory;
 mod pace;
 mod progress;
+mod start;
+mod store;
 mod summary;
+mod training;
 
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
 
-use lievae_backend::{Device, Precision};
+use lievae_backend::Device;
 
 pub(crate) use files::{write_atomically, write_bytes};
+pub use start::BranchImages;
 pub use summary::Summary;
 
-use crate::data::Dataset;
+use crate::data::{Dataset, ImageShape};
+use crate::model::Model;
 use crate::report::Subject;
-use crate::train::{Calibration, Record, Schedule, State, Trainer};
-use crate::{Error, Settings, Trained, model, report};
-use events::Events;
-use log::Log;
-use pace::{Pace, SAVE_INTERVAL};
-use progress::Progress;
+use crate::train::{Calibration, Record, Schedule};
+use crate::{Error, Settings, Trained, report};
+use log::Lines;
+use store::Found;
 
 const CONFIG: &str = "config.toml";
 const METRICS: &str = "metrics.jsonl";
 const MODEL: &str = "model.safetensors";
 const CHECKPOINT: &str = "checkpoint.safetensors";
+const PREVIOUS: &str = "checkpoint-previous.safetensors";
+const PHASE1: &str = "checkpoint-phase1.safetensors";
 /// TensorBoard reads any file with "tfevents" in its name.
 const EVENTS: &str = "events.out.tfevents.lievae";
 const REPORT: &str = report::PAGE;
+
+/// Makes the model of a run's settings.
+type Build<'b> = &'b dyn Fn(&Settings, ImageShape) -> Box<dyn Model>;
 
 /// The folder of one run.
 #[derive(Clone, Debug)]
@@ -42,63 +51,6 @@ pub struct Run {
 }
 
 impl Run {
-    /// Starts a run in a folder, which is made if need be: saves its settings and its first state.
-    ///
-    /// # Errors
-    /// [`Error::File`] if the folder holds a run already, or cannot be written; those of [`State::new`].
-    pub fn create(
-        folder: impl Into<PathBuf>,
-        settings: &Settings,
-        data: &dyn Dataset,
-    ) -> Result<Self, Error> {
-        let run = Self {
-            folder: folder.into(),
-        };
-        let mut settings = settings.clone();
-        settings.fit(data);
-        // The run must find its data again from any working folder.
-        if let Some(path) = settings.data.take() {
-            settings.data = Some(std::path::absolute(&path).map_err(Error::at(&path))?);
-        }
-        let state = State::new(&settings, &*model::named(&settings, data.shape()), data)?;
-        let config = settings.to_toml()?;
-
-        if run.folder.is_file() {
-            return Err(Error::at(&run.folder)(
-                "this is a file, and a run needs a folder",
-            ));
-        }
-        fs::create_dir_all(&run.folder).map_err(Error::at(&run.folder))?;
-        if let Some(name) = [CONFIG, METRICS, MODEL, CHECKPOINT, REPORT]
-            .into_iter()
-            .find(|name| run.path(name).exists())
-        {
-            return Err(Error::at(&run.folder)(format!(
-                "it already has a {name}; choose another folder, or go on with --resume"
-            )));
-        }
-        // Of two processes that start at once, only one makes this file.
-        File::create_new(run.path(METRICS)).map_err(Error::at(&run.path(METRICS)))?;
-        write_bytes(&run.path(CONFIG), config.as_bytes())?;
-        run.save(&state)?;
-        Ok(run)
-    }
-
-    /// As [`create`](Self::create), in the first of `stem-1`, `stem-2`, … that does not exist.
-    ///
-    /// # Errors
-    /// Those of [`create`](Self::create).
-    pub fn create_numbered(
-        stem: &str,
-        settings: &Settings,
-        data: &dyn Dataset,
-    ) -> Result<Self, Error> {
-        let unused = (1u64..)
-            .map(|number| PathBuf::from(format!("{stem}-{number}")))
-            .find(|folder| !folder.exists());
-        Self::create(unused.expect("some number is unused"), settings, data)
-    }
-
     /// The run in a folder.
     ///
     /// # Errors
@@ -107,7 +59,9 @@ impl Run {
         let run = Self {
             folder: folder.into(),
         };
-        if run.path(MODEL).is_file() {
+        let has = |name| run.path(name).is_file();
+        // Many programs have a config.toml. Beside our lock, it is a run that was killed as it began.
+        if has(MODEL) || has(CHECKPOINT) || has(PREVIOUS) || has(CONFIG) && has(lock::LOCK) {
             Ok(run)
         } else {
             Err(Error::at(&run.folder)(format!(
@@ -116,98 +70,15 @@ impl Run {
         }
     }
 
-    /// Trains from the checkpoint to the end of the schedule, with a progress bar if standard error
-    /// is a terminal, and progress lines if not. A finished run is left as it is. The precision
-    /// is the one in the run's settings, or else the device's, which is then recorded there.
+    /// The settings that the rest of the run takes.
     ///
     /// # Errors
-    /// [`Error::Stopped`] if training diverges or fails an audit; [`Error::File`] if another process
-    /// is training the run, or a file cannot be read or written; those of [`Trainer::resume`].
-    pub fn train(&self, data: &dyn Dataset, device: Device) -> Result<(), Error> {
-        self.train_until(data, device, &AtomicBool::new(false))
-            .map(drop)
-    }
-
-    /// As [`train`](Self::train), but saves and returns within about a step once `stop` is set.
-    /// Returns the number of steps done.
-    ///
-    /// # Errors
-    /// Those of [`train`](Self::train).
-    pub fn train_until(
-        &self,
-        data: &dyn Dataset,
-        device: Device,
-        stop: &AtomicBool,
-    ) -> Result<u64, Error> {
-        let mut log = Log::lock(&self.path(METRICS))?;
-        let mut state = State::load(&self.path(CHECKPOINT))?;
-        let precision = state.model.settings.precision.unwrap_or(device.precision());
-        let lacking = || {
-            Error::Settings(format!(
-                "the run is in {precision}, which {device} does not have; give it another with `set_precision`"
-            ))
-        };
-        let device = device.at(precision).ok_or_else(lacking)?;
-        self.record_precision(&mut state, precision)?;
-        log.keep(state.model.step)?;
-        let mut events = Events::rewrite(&self.path(EVENTS), &self.records()?)?;
-        let model = model::named(&state.model.settings, state.model.image);
-        let mut trainer = Trainer::resume(state, model, data, device)?;
-        let mut progress = Progress::new(&trainer);
-        let every = trainer.settings().checkpoint_every;
-        let mut pace = Pace::new(SAVE_INTERVAL);
-        let mut stopping = stop.load(Ordering::SeqCst);
-        while !trainer.is_finished() && !stopping {
-            let began = Instant::now();
-            let limit = pace.stride().min(every - trainer.step() % every);
-            let records = match trainer.advance(limit) {
-                Ok(records) => records,
-                Err(cause) => {
-                    let good = trainer.last_good();
-                    log.sync()?;
-                    self.save(good)?;
-                    return Err(Error::Stopped {
-                        cause: cause.into(),
-                        step: good.model.step,
-                        folder: self.folder.clone(),
-                    });
-                }
-            };
-            pace.took(records.len(), began.elapsed());
-            log.append(&records)?;
-            events.append(&records)?;
-            progress.show(&records);
-            stopping = stop.load(Ordering::SeqCst);
-            let due = trainer.step().is_multiple_of(every) || pace.is_time_to_save();
-            if due || stopping || trainer.is_finished() {
-                let began = Instant::now();
-                log.sync()?;
-                events.sync()?;
-                self.save(&trainer.state()?)?;
-                pace.saved_in(began.elapsed());
-            }
+    /// [`Error::File`] if no checkpoint is whole, or one cannot be read or has a newer format.
+    pub fn settings(&self) -> Result<Settings, Error> {
+        match self.newest()? {
+            Some(checkpoint) => Ok(checkpoint.state.model.settings),
+            None => Settings::read(&self.path(CONFIG), None),
         }
-        Ok(trainer.step())
-    }
-
-    /// Makes the rest of the run take another precision.
-    ///
-    /// # Errors
-    /// [`Error::File`] if another process is training the run, or a file cannot be read or written.
-    pub fn set_precision(&self, precision: Precision) -> Result<(), Error> {
-        let _lock = Log::lock(&self.path(METRICS))?;
-        self.record_precision(&mut State::load(&self.path(CHECKPOINT))?, precision)
-    }
-
-    fn record_precision(&self, state: &mut State, precision: Precision) -> Result<(), Error> {
-        if state.model.settings.precision.replace(precision) != Some(precision) {
-            write_bytes(
-                &self.path(CONFIG),
-                state.model.settings.to_toml()?.as_bytes(),
-            )?;
-            self.save(state)?;
-        }
-        Ok(())
     }
 
     /// The model, as last saved.
@@ -215,24 +86,39 @@ impl Run {
     /// # Errors
     /// Those of [`Trained::load`].
     pub fn model(&self) -> Result<Trained, Error> {
-        Trained::load(&self.path(MODEL))
+        let cause = match self.find(MODEL, Trained::from_bytes)? {
+            Found::Whole(model) => return Ok(model),
+            Found::Damaged(cause) => cause.to_string(),
+            Found::Absent => format!("there is no {MODEL}"),
+        };
+        Err(Error::at(&self.folder)(format!(
+            "{cause}; `lievae train --resume` writes it anew"
+        )))
     }
 
-    /// Whether the checkpoint has been through its whole schedule.
+    /// Whether the newest whole checkpoint has been through its schedule. A run whose checkpoints
+    /// were deleted to save space is judged by its model.
     ///
     /// # Errors
-    /// Those of [`Trained::load`].
+    /// Those of [`settings`](Self::settings).
     pub fn is_finished(&self) -> Result<bool, Error> {
-        let model = Trained::load(&self.path(CHECKPOINT))?;
-        Ok(model.step >= Schedule::new(&model.settings, model.images).steps)
+        if [CHECKPOINT, PREVIOUS]
+            .iter()
+            .all(|name| !self.path(name).exists())
+            && let Found::Whole(model) = self.find(MODEL, Trained::from_bytes)?
+            && model.step >= Schedule::new(&model.settings, model.images).steps
+        {
+            return Ok(true);
+        }
+        Ok(self.newest()?.is_some_and(|newest| newest.is_finished()))
     }
 
-    /// Every step so far.
+    /// Every step so far, but for any whose line of the log is lost or damaged.
     ///
     /// # Errors
-    /// [`Error::File`] if the log cannot be read.
+    /// [`Error::File`] if the log cannot be read, or has a newer format.
     pub fn records(&self) -> Result<Vec<Record>, Error> {
-        log::read(&self.path(METRICS))
+        Ok(Lines::read(&self.path(METRICS))?.records_until(u64::MAX))
     }
 
     /// How the run stands.
@@ -257,11 +143,12 @@ impl Run {
     /// [`Error::File`] if the run cannot be read; [`Error::Backend`] if the device fails.
     pub fn subject<'d>(&self, data: &'d dyn Dataset, device: Device) -> Result<Subject<'d>, Error> {
         // The model is read first, so that the log of a run that is training is never behind it.
-        let model = self.model()?.on(device)?;
+        let model = self.model()?;
+        let steps = Schedule::new(&model.settings, model.images).steps;
         Ok(Subject {
             name: self.folder.components().as_path().display().to_string(),
-            model,
-            records: self.records()?,
+            model: model.on(device)?,
+            records: Lines::read(&self.path(METRICS))?.records_until(steps),
             data,
         })
     }
@@ -273,6 +160,8 @@ impl Run {
     /// Those of [`subject`](Self::subject) and [`report::write`].
     pub fn write_report(&self, data: &dyn Dataset, device: Device) -> Result<PathBuf, Error> {
         let subjects = vec![self.subject(data, device)?];
+        files::remove_drafts(&self.folder);
+        files::remove_drafts(&self.path("figures"));
         report::write(subjects, &self.folder, &report::Options::default())
     }
 
@@ -288,11 +177,5 @@ impl Run {
 
     fn path(&self, name: &str) -> PathBuf {
         self.folder.join(name)
-    }
-
-    /// The checkpoint goes last, so that it never claims a step that the model has not reached.
-    fn save(&self, state: &State) -> Result<(), Error> {
-        state.model.save(&self.path(MODEL))?;
-        state.save(&self.path(CHECKPOINT))
     }
 }

@@ -10,6 +10,11 @@ use crate::train::{Record, Trainer};
 /// The time between plain lines, where standard error is not a terminal.
 const LINE_INTERVAL: Duration = Duration::from_secs(15);
 
+/// Tells the user of something that training got round. A closed pipe is no reason to stop.
+pub(super) fn warn(message: std::fmt::Arguments) {
+    let _ = writeln!(std::io::stderr(), "warning: {message}");
+}
+
 pub(super) struct Progress {
     bar: ProgressBar,
     batch: usize,

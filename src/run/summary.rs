@@ -48,7 +48,10 @@ impl Summary {
             .find_map(|record| record.diagnostic.as_ref());
         Self {
             data: model.data.clone(),
-            steps: records.last().map_or(0, |record| record.step),
+            steps: records
+                .last()
+                .map_or(0, |record| record.step)
+                .max(model.step),
             phase: records.last().map(|record| record.phase),
             recon: (!last.is_empty()).then(|| last.iter().sum::<f64>() / last.len() as f64),
             c_calibrated: diagnostic.map(|d| d.c_calibrated),

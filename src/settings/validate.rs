@@ -7,12 +7,15 @@ use super::{Settings, invalid};
 use crate::Error;
 
 impl Settings {
+    /// The most steps that a setting can name.
+    pub(crate) const LONGEST: u64 = 1 << 40;
+
     /// Checks that every setting is within its range.
     ///
     /// # Errors
     /// [`Error::Settings`], which names the first that is not.
     pub fn validate(&self) -> Result<(), Error> {
-        const LONGEST: u64 = 1 << 40;
+        const LONGEST: u64 = Settings::LONGEST;
         self.images.check().map_err(invalid)?;
         within("held_out", [self.held_out], 0.0..=0.99)?;
         let widths = self.conv_widths.as_deref();
@@ -37,6 +40,11 @@ impl Settings {
         within("phase2_epochs", [self.phase2_epochs], 0..=1_000_000)?;
         within("c_freeze_epochs", [self.c_freeze_epochs], 0..=1_000_000)?;
         within("steps", self.steps, 1..=LONGEST)?;
+        within(
+            "phase1_steps",
+            self.phase1_steps,
+            1..=self.steps.unwrap_or(LONGEST),
+        )?;
         within("min_steps", [self.min_steps], 0..=LONGEST)?;
         within("checkpoint_every", [self.checkpoint_every], 1..=LONGEST)?;
         within("diagnose_every", [self.diagnose_every], 1..=LONGEST)?;
