@@ -8,7 +8,7 @@ use super::Build;
 use crate::data::{Dataset, ImageShape};
 use crate::model::{self, Scope};
 use crate::ranged::INITIAL_DOUBLINGS;
-use crate::train::{self, IMAGES, Schedule};
+use crate::train::{self, IMAGES, Phase, Schedule};
 use crate::{Error, Settings};
 
 /// At a save the host has the last audited state, the current one and the bytes of its file.
@@ -17,6 +17,10 @@ const HOST_COPIES: u64 = 3;
 const STATE_PER_WEIGHT: u64 = 2;
 /// The graph's sizes are 32-bit integers.
 const MOST_ELEMENTS: u64 = i32::MAX as u64;
+/// A plan lists the samples of the hinge, so past this even to make it takes gigabytes.
+const MOST_SAMPLES: usize = 1 << 21;
+/// Bytes for each weight, pixel and matrix entry of a step: several times what the presets take.
+const PLENTY_PER_ELEMENT: u64 = 1024;
 
 impl Settings {
     /// Checks that training on `data` can fit in the memory of the device and of the host, where
@@ -26,12 +30,28 @@ impl Settings {
     /// [`Error::Settings`] if it cannot, or a setting is out of range; [`Error::Backend`] if the device fails.
     pub fn check_memory(&self, data: &dyn Dataset, device: Device) -> Result<(), Error> {
         let image = data.shape();
-        check_weights(self, image, &model::named)?;
+        let weights = check_weights(self, image, &model::named)?;
         if image.bytes() == 0 {
             return Ok(());
         }
         let schedule = Schedule::new(self, data.len());
         let phase = schedule.phase_after(schedule.steps - 1);
+        let pairs = self
+            .pairs()
+            .len()
+            .min(self.hinge_pairs.unwrap_or(usize::MAX));
+        let samples = pairs * self.pair_samples.unwrap_or(1);
+        if phase == Phase::Two && samples > MOST_SAMPLES {
+            return Err(Error::Settings(format!(
+                "a step would decode {samples} samples of pairs, and memory limits that to {MOST_SAMPLES}; lower `pair_samples` or `hinge_pairs`"
+            )));
+        }
+        // A plan takes a third of a second to make, which a size that plainly fits is spared.
+        let inputs = elements(&[self.batch + samples, image.bytes() + self.n * self.n]);
+        let plenty = (weights + inputs).saturating_mul(PLENTY_PER_ELEMENT);
+        if matches!(device, Device::Cpu(..)) && fits_host(plenty).is_ok() {
+            return Ok(());
+        }
         let plan = train::plan(&*model::named(self, image), self, image, phase);
         let variables = plan.variables.iter();
         let state: u64 = variables
@@ -50,15 +70,15 @@ impl Settings {
     }
 }
 
-/// The part of [`Settings::check_memory`] that needs no plan and no device.
+/// The part of [`Settings::check_memory`] that needs no plan and no device. Counts the weights.
 pub(super) fn check_weights(
     settings: &Settings,
     image: ImageShape,
     build: Build,
-) -> Result<(), Error> {
+) -> Result<u64, Error> {
     settings.validate()?;
     if image.bytes() == 0 {
-        return Ok(());
+        return Ok(0);
     }
     let batch = elements(&image.batch(settings.batch));
     if batch > MOST_ELEMENTS {
@@ -68,8 +88,8 @@ pub(super) fn check_weights(
         )));
     }
     let shapes = parameter_shapes(settings, image, build);
-    let weights = shapes.iter().map(|(_, shape)| elements(shape));
-    fits_host(weights.sum::<u64>() * size_of::<f32>() as u64 * STATE_PER_WEIGHT * HOST_COPIES)
+    let weights: u64 = shapes.iter().map(|(_, shape)| elements(shape)).sum();
+    fits_host(weights * size_of::<f32>() as u64 * STATE_PER_WEIGHT * HOST_COPIES).map(|()| weights)
 }
 
 /// The name and shape of each parameter, in the order of the names.

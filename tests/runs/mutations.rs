@@ -78,7 +78,7 @@ fn a_damaged_file_with_no_checksum_is_refused_or_runs() {
     let [checkpoint, model] =
         [CHECKPOINT, MODEL].map(|name| std::fs::read(stored.join(name)).unwrap());
     let (mutant, mut ran) = (sandbox.path("mutant"), [0; 2]);
-    for _ in 0..120 {
+    for _ in 0..500 {
         sandbox.write("mutant", with_mutated_header(&checkpoint, &mut random));
         let step = State::load(&mutant).and_then(|state| {
             state
@@ -96,7 +96,7 @@ fn a_damaged_file_with_no_checksum_is_refused_or_runs() {
             ran[1] + u32::from(codes.is_ok()),
         ];
     }
-    assert!(ran.iter().all(|count| (10..110).contains(count)), "{ran:?}");
+    assert!(ran.iter().all(|count| (10..490).contains(count)), "{ran:?}");
 }
 
 #[test]

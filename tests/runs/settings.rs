@@ -122,7 +122,7 @@ fn settings_survive_their_own_file() {
 fn a_size_that_cannot_fit_is_refused_before_any_work() {
     let sandbox = Sandbox::new();
     for (prelude, sizes) in [
-        // Terabytes: of weights, and then of the values of a step of Phase 2.
+        // Terabytes: of weights, and then of the samples of the hinge.
         (
             "",
             "--data images.npy --set image_size=1024 --set conv_widths=[1024] --set hidden=8192 --set batch=1",
@@ -132,12 +132,14 @@ fn a_size_that_cannot_fit_is_refused_before_any_work() {
             "--set n=64 --set d=128 --set batch=16384 --set pair_samples=16384",
         ),
         ("ulimit -v 2000000", "--set n=64"),
+        // The weights fit, and the values of a step do not.
+        ("ulimit -v 2000000", "--set n=32 --set batch=16384"),
     ] {
         let mut train = sandbox.command(
             prelude,
             &format!("train --preset dsprites {sizes} --out run"),
         );
-        expect(train.output().unwrap(), 2, "training needs at least");
+        expect(train.output().unwrap(), 2, "memory");
         assert!(!sandbox.path("run").exists());
     }
 }
