@@ -30,6 +30,6 @@ mod trained;
 pub use error::Error;
 pub use lievae_backend::{self as backend, Array, Device, Precision};
 pub use lievae_reference as reference;
-pub use run::{Run, Summary};
+pub use run::{BranchImages, Run, Summary};
 pub use settings::Settings;
 pub use trained::{Codes, Inference, Trained};

@@ -158,7 +158,7 @@ fn train_leaves_a_whole_run_and_prints_only_its_result() {
     assert!(stderr.contains("Phase 2, step 20/20"), "{stderr}");
     assert_eq!(
         Vec::from_iter(sandbox.files("run").into_keys()).join(" "),
-        "checkpoint.safetensors config.toml events.out.tfevents.lievae figures metrics.jsonl model.safetensors report.html"
+        "checkpoint-phase1.safetensors checkpoint-previous.safetensors checkpoint.safetensors config.toml events.out.tfevents.lievae figures metrics.jsonl model.safetensors report.html"
     );
 
     let log = sandbox.read("run/metrics.jsonl");
@@ -304,7 +304,7 @@ fn a_wrong_call_has_status_2_and_leaves_nothing() {
     let sandbox = Sandbox::new();
     fs::write(sandbox.path("key.toml"), "preset = 'dsprites'\nbach = 8").unwrap();
     fs::write(sandbox.path("syntax.toml"), "batch 8").unwrap();
-    fs::write(sandbox.path("utf16.toml"), b"\xff\xfen\0=\x003\0").unwrap();
+    fs::write(sandbox.path("latin1.toml"), b"# caf\xe9").unwrap();
     for (arguments, message) in [
         ("", "--preset or --config"),
         ("--preset shapes", "3dshapes"),
@@ -318,7 +318,7 @@ fn a_wrong_call_has_status_2_and_leaves_nothing() {
         ("--preset dsprites --steps 0", "above 0"),
         ("--config key.toml", "key.toml: unknown setting `bach`"),
         ("--config syntax.toml", "line 1"),
-        ("--config utf16.toml", "saved as UTF-8"),
+        ("--config latin1.toml", "saved as UTF-8"),
         ("--resume other", "cannot be used with"),
     ] {
         sandbox.fails(&format!("train --out run --json {arguments}"), 2, message);

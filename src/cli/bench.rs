@@ -62,6 +62,9 @@ impl Bench {
                 settings.seed,
             )?)
         };
+        if !self.inference {
+            settings.check_memory(&*data, device)?;
+        }
         let (ms, work) = match self.inference {
             true => (
                 bench::ms_per_inference(&settings, &*data, device, self.steps.get())?,

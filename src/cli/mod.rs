@@ -84,7 +84,12 @@ pub fn main() -> ExitCode {
             if cli.json { json.to_string() } else { text }
         ) {
             Ok(()) => ExitCode::from(u8::from(!success)),
-            Err(error) => fail(&error, 1),
+            Err(error) => fail(
+                &Error::Input(format!(
+                    "the work is done, but its result cannot be printed: {error}"
+                )),
+                1,
+            ),
         },
         Err(error @ Error::Settings(_)) => fail(&error, 2),
         Err(error) => fail(&error, 1),

@@ -100,6 +100,8 @@ pub struct Settings {
     pub phase2_epochs: u64,
     /// Shrinks or stretches the whole schedule to this many steps, keeping its proportions.
     pub steps: Option<u64>,
+    /// Ends Phase 1 at this step, whatever its share of the epochs. An extended run records it.
+    pub phase1_steps: Option<u64>,
     /// Without `steps`, a schedule shorter than this, as on a small data set, is stretched to it.
     pub min_steps: u64,
     /// The steps between checkpoints.

@@ -51,6 +51,7 @@ impl Settings {
             phase1_epochs: 41,
             phase2_epochs: 89,
             steps: None,
+            phase1_steps: None,
             min_steps: 2000,
             checkpoint_every: 1000,
             diagnose_every: 200,

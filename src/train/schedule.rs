@@ -54,9 +54,10 @@ impl Schedule {
                 .max(1)
         };
         let steps = settings.steps.unwrap_or_else(natural);
+        let share = scale(steps, settings.phase1_epochs, epochs).max(1);
         Self {
             steps,
-            phase1_steps: scale(steps, settings.phase1_epochs, epochs).max(1),
+            phase1_steps: settings.phase1_steps.unwrap_or(share).min(steps),
             diagnose_every: settings.diagnose_every.min(steps / 20).max(1),
             epochs,
             frozen_until: settings.phase1_epochs + settings.c_freeze_epochs,
