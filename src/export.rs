@@ -18,6 +18,7 @@ const CHUNK: usize = 256;
 impl Inference {
     /// Writes `mu`, `logvar` and `logits` of every image, in order, to an npz file. With
     /// `reconstruct` it adds `reconstruction`: N×H×W×C in [0, 1], from μ and the likeliest categories.
+    /// The `logits` of a model with no discrete code are N×0.
     ///
     /// # Errors
     /// Those of [`encode`](Self::encode); [`Error::File`] if the file cannot be written, in which

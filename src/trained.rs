@@ -1,6 +1,6 @@
 //! A model with its weights, and what can be asked of it.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 use lievae_backend::{Array, Device, Precision, Session, Tensor};
@@ -37,7 +37,7 @@ pub struct Codes {
     pub mu: Array,
     /// The logarithms of their variances.
     pub logvar: Array,
-    /// The logits of all categorical variables, side by side.
+    /// The logits of all categorical variables, side by side. With none it has no columns.
     pub logits: Array,
 }
 
@@ -108,9 +108,9 @@ pub struct Inference {
     decoders: [Ranged; BATCH.ilog2() as usize + 1],
 }
 
-/// A plan, the doublings that it has needed so far, and the number of its results.
+/// A plan, the doublings that it has needed so far, and the shapes of its results.
 #[derive(Default)]
-struct Evaluation(Ranged, u32, Cell<usize>);
+struct Evaluation(Ranged, u32, RefCell<Vec<Vec<usize>>>);
 
 impl Inference {
     /// The posteriors of the images at `indices`, in that order.
@@ -131,7 +131,7 @@ impl Inference {
                     .iter()
                     .zip([posterior.mu, posterior.logvar, posterior.logits])
             {
-                scope.graph().write(name, value);
+                write(name, value);
             }
         };
         let mut codes = [latents, latents, categories].map(|width| Array::zeros(&[0, width]));
@@ -146,7 +146,8 @@ impl Inference {
                 too_large,
             )?;
             for (name, all) in outputs.iter().zip(&mut codes) {
-                append(all, &self.session.get(name)?, indices.len());
+                let rows = get(&self.session, name, &[batch, all.shape[1]])?;
+                append(all, &rows, indices.len());
             }
         }
         let [mu, logvar, logits] = codes;
@@ -184,7 +185,7 @@ impl Inference {
                 let rows = Array::from_fn(&[batch, width], |k| {
                     all.data.get(start * width + k).copied().unwrap_or(0.0)
                 });
-                self.session.set(name, &rows.shape, &rows.data)?;
+                set(&mut self.session, name, &rows)?;
             }
             self.decoders[batch.ilog2() as usize].run(
                 &mut self.session,
@@ -214,20 +215,21 @@ impl Inference {
             move |k: usize| format!("{key}.{side}.{k}")
         });
         for (k, array) in inputs.iter().enumerate() {
-            self.session.set(&input(k), &array.shape, &array.data)?;
+            set(&mut self.session, &input(k), array)?;
         }
         let Evaluation(plan, doublings, results) = self.plans.entry(key).or_default();
-        let write = |scope: &Scope| {
+        let graph = |scope: &Scope| {
             let given = std::array::from_fn(|k| scope.graph().read(&input(k), &inputs[k].shape));
             let values = build(&*self.model, scope, given);
-            results.set(values.len());
+            results.replace(values.iter().map(|value| value.shape()).collect());
             for (k, value) in values.into_iter().enumerate() {
-                scope.graph().write(&output(k), value);
+                write(&output(k), value);
             }
         };
-        plan.run(&mut self.session, doublings, write, too_large)?;
-        (0..results.get())
-            .map(|k| Ok(self.session.get(&output(k))?))
+        plan.run(&mut self.session, doublings, graph, too_large)?;
+        let shapes = results.get_mut().iter().enumerate();
+        shapes
+            .map(|(k, shape)| get(&self.session, &output(k), shape))
             .collect()
     }
 
@@ -248,6 +250,28 @@ impl Inference {
             self.about.settings.d,
             self.about.settings.categories.iter().sum(),
         ]
+    }
+}
+
+// The logits of a model with no discrete code have no elements, and a device holds no such array.
+
+fn write(name: &str, value: Tensor) {
+    if !value.shape().contains(&0) {
+        value.graph().write(name, value);
+    }
+}
+
+fn set(session: &mut Session, name: &str, array: &Array) -> Result<(), Error> {
+    if !array.data.is_empty() {
+        session.set(name, &array.shape, &array.data)?;
+    }
+    Ok(())
+}
+
+fn get(session: &Session, name: &str, shape: &[usize]) -> Result<Array, Error> {
+    match shape.contains(&0) {
+        true => Ok(Array::zeros(shape)),
+        false => Ok(session.get(name)?),
     }
 }
 

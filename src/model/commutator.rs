@@ -1,13 +1,13 @@
 //! The commutator-aware VAE (Dehdarirad et al., arXiv 2605.23449).
 
 use lievae_backend::Tensor;
-use lievae_backend::noise::Distribution;
 use lievae_reference::vae;
 
 use super::discrete::{Categories, Embedding};
+use super::terms::{Coin, per_image};
 use super::{
-    Action, Decoder, Dense, ImageEncoder, Init, Model, Objective, Orbit, Posterior, Scope, Term,
-    Trunk, Weights,
+    Action, Decoder, Dense, ImageEncoder, Model, Objective, Orbit, Posterior, Scope, Term, Trunk,
+    Weights, group, reference,
 };
 use crate::data::ImageShape;
 use crate::settings::Likelihood;
@@ -57,15 +57,10 @@ impl CommutatorVae {
             lambda_shape_sep: s.lambda_shape_sep,
             lambda_unc: s.lambda_unc,
         };
-        let parameters = weights.iter().map(|(name, array)| {
-            let data = array
-                .data
-                .iter()
-                .enumerate()
-                .map(|(index, &x)| number(name, index, x.into()));
-            (name.clone(), vae::Tensor::new(&array.shape, data.collect()))
-        });
-        Ok(vae::Vae::new(settings, parameters.collect())?)
+        Ok(vae::Vae::new(
+            settings,
+            reference::parameters(weights, number),
+        )?)
     }
 
     /// The posterior, and Ĝ: the image encoder's own guess at G.
@@ -89,21 +84,6 @@ impl CommutatorVae {
             logits,
         };
         (posterior, z_hat.reshape(&[images.size(0), n, n]))
-    }
-
-    fn generators<'g>(&self, scope: &Scope<'g>) -> Tensor<'g> {
-        let Settings {
-            n, d, init_scale, ..
-        } = self.settings;
-        scope.parameter("generators", &[d, n, n], Init::Normal(init_scale))
-    }
-
-    fn group<'g>(&self, scope: &Scope<'g>, t: Tensor<'g>) -> Tensor<'g> {
-        let n = self.settings.n;
-        scope.expm(
-            t.matmul(self.generators(scope).flatten())
-                .reshape(&[t.size(0), n, n]),
-        )
     }
 
     fn state_shape(&self) -> [usize; 2] {
@@ -142,7 +122,7 @@ impl Model for CommutatorVae {
             .embedding(scope)
             .forward(self.categories.likeliest(logits));
         self.decoder(scope)
-            .logits(self.group(scope, t).matmul(e_s))
+            .logits(group::element(scope, &self.settings, t).matmul(e_s))
             .sigmoid()
     }
 
@@ -151,32 +131,20 @@ impl Model for CommutatorVae {
         let (embedding, decoder) = (self.embedding(scope), self.decoder(scope));
         let predictor = ImageEncoder::new(scope, "predictor", &self.trunk, categories.total());
 
-        let (Posterior { mu, logvar, logits }, g_hat) = self.infer(scope, images);
-        let t =
-            mu + (logvar / 2.0).exp() * scope.noise("normal", Distribution::Normal, &mu.shape());
+        let (posterior, g_hat) = self.infer(scope, images);
+        let (t, logits) = (posterior.sample(scope), posterior.logits);
         let code = categories.sample(scope, logits, s.tau);
-        let g = self.group(scope, t);
-        let coin = s.g_hat_share as f32 - scope.noise("g_hat", Distribution::Uniform, &[]);
+        let (g, coin) = (group::element(scope, s, t), Coin::toss(scope, s));
         let pixels = decoder.logits(
-            coin.if_positive(g_hat, g)
+            coin.pick(g_hat, g)
                 .matmul(embedding.forward(code.straight_through)),
         );
         let predicted = categories.log_softmax(predictor.forward(pixels.sigmoid()));
 
-        let per_image = |all: Tensor<'g>| all.sum_all() / images.size(0) as f32;
-        let errors = match s.likelihood {
-            Likelihood::CrossEntropy => pixels.softplus() - pixels * images,
-            Likelihood::SquaredError => (pixels.sigmoid() - images).square(),
-        };
         let terms = vec![
-            Term::new("recon", 1.0, per_image(errors)),
+            Term::new("recon", 1.0, s.likelihood.loss(pixels, images)),
             Term::new("consistency", s.alpha, per_image((g - g_hat).square())),
-            Term::new(
-                "kl",
-                s.beta,
-                per_image(mu.square() + (logvar.exp_m1() - logvar)) / 2.0,
-            )
-            .warmed_up(s.beta_warm_up),
+            posterior.kl(s),
             Term::new("mi", s.lambda_mi, categories.mi(code, predicted)),
             Term::new("usage", s.lambda_shape, categories.usage(logits)),
             Term::new(
@@ -189,22 +157,18 @@ impl Model for CommutatorVae {
                 s.lambda_shape_sep,
                 categories.shape_sep(embedding.table),
             ),
-            Term::new(
-                "g_hat",
-                0.0,
-                coin.if_positive(coin.filled(1.0), coin.filled(0.0)),
-            ),
+            coin.mark(),
         ];
         let state = g_hat.matmul(embedding.forward(code.hard));
         Objective {
             terms,
-            action: Action {
-                generators: self.generators(scope),
+            action: Some(Action {
+                generators: group::generators(scope, &self.settings),
                 t,
                 group: g,
                 state,
                 decoder,
-            },
+            }),
         }
     }
 
@@ -218,7 +182,7 @@ impl Model for CommutatorVae {
             .embedding(scope)
             .forward(self.categories.likeliest(logits));
         Some(Orbit {
-            generators: self.generators(scope),
+            generators: group::generators(scope, &self.settings),
             origin,
             state: self.infer(scope, images).1.matmul(origin),
             decoder: self.decoder(scope),

@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 
-use lievae_backend::noise::Distribution;
 use lievae_backend::{Array, Tensor};
 
 use super::scope::identity;
+use super::terms::gumbel;
 use super::{Init, Scope};
 
 /// Where each variable's categories lie.
@@ -48,11 +48,7 @@ impl Categories {
     }
 
     pub fn sample<'g>(&self, scope: &Scope<'g>, logits: Tensor<'g>, tau: f64) -> Code<'g> {
-        let gumbel = -(-scope
-            .noise("gumbel", Distribution::Uniform, &logits.shape())
-            .ln())
-        .ln();
-        let perturbed = logits + gumbel;
+        let perturbed = logits + gumbel(scope, &logits.shape());
         let (soft, hard) = (
             self.log_softmax(perturbed / tau as f32).exp(),
             self.likeliest(perturbed),

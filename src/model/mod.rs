@@ -1,27 +1,44 @@
 //! Models, as expressions. A model names no device, layout or buffer, and has no backward pass.
 
+mod beta_vae;
+mod cfasl;
+mod clg_vae;
 mod commutator;
 mod discrete;
+mod extended;
+mod group;
 mod layers;
+pub(crate) mod reference;
 mod scope;
+mod terms;
 
 use std::collections::BTreeMap;
 
 use lievae_backend::{Array, Tensor};
 
 pub use commutator::CommutatorVae;
+pub use extended::extended;
 pub use layers::{Decoder, Dense, ImageEncoder, Trunk};
 pub use scope::{Init, Scope, stream};
 
 use crate::data::ImageShape;
 use crate::settings::ModelKind;
 use crate::{Error, Settings};
+use beta_vae::BetaVae;
+use cfasl::Cfasl;
+use clg_vae::ClgVae;
 
 /// Arrays by name, in PyTorch's layouts.
 pub type Weights = BTreeMap<String, Array>;
 
 /// What training and inference need of a model. Images are N×H×W×C, in [0, 1].
 pub trait Model: Send + Sync {
+    /// The name of a model from outside the crate. Its runs record it as the setting `custom`, and
+    /// then refuse to train with any other model.
+    fn label(&self) -> Option<&str> {
+        None
+    }
+
     /// The posterior of each image.
     fn encode<'g>(&self, scope: &Scope<'g>, images: Tensor<'g>) -> Posterior<'g>;
 
@@ -42,14 +59,19 @@ pub trait Model: Send + Sync {
         None
     }
 
-    /// The decoder of [`Action`] and [`Orbit`] in the reference's arithmetic, for audits.
+    /// The decoder of [`Action`] and [`Orbit`] in the reference's arithmetic, for audits. A model
+    /// with neither needs none.
     ///
     /// # Errors
-    /// [`Error::Reference`] if the weights are not this model's.
+    /// [`Error::Reference`] if the weights are not this model's; [`Error::Input`] if it has none.
     fn reference_decoder(
         &self,
-        weights: &Weights,
-    ) -> Result<Box<dyn lievae_reference::Decoder + Sync>, Error>;
+        _weights: &Weights,
+    ) -> Result<Box<dyn lievae_reference::Decoder + Sync>, Error> {
+        Err(Error::Input(
+            "this model has no reference decoder to be audited by".into(),
+        ))
+    }
 }
 
 /// What the encoders make of a batch.
@@ -59,7 +81,7 @@ pub struct Posterior<'g> {
     pub mu: Tensor<'g>,
     /// The logarithms of their variances, N×d.
     pub logvar: Tensor<'g>,
-    /// The logits of all categorical variables, side by side.
+    /// The logits of all categorical variables, side by side. With none it has no columns.
     pub logits: Tensor<'g>,
 }
 
@@ -67,8 +89,8 @@ pub struct Posterior<'g> {
 pub struct Objective<'g> {
     /// The loss is their weighted sum. Each is logged by its name.
     pub terms: Vec<Term<'g>>,
-    /// How the latents act, which the diagnostics and the hinge examine.
-    pub action: Action<'g>,
+    /// How the latents act, which the diagnostics and the hinge examine; `None` with no generators.
+    pub action: Option<Action<'g>>,
 }
 
 /// A named scalar of a step. With a weight of zero it is only logged.
@@ -132,6 +154,11 @@ pub struct Orbit<'g> {
 /// The model that the settings name, for images of one shape.
 pub fn named(settings: &Settings, image: ImageShape) -> Box<dyn Model> {
     match settings.model {
-        ModelKind::Commutator => Box::new(CommutatorVae::new(settings, image)),
+        ModelKind::Commutator | ModelKind::Phase1 | ModelKind::Control => {
+            Box::new(CommutatorVae::new(settings, image))
+        }
+        ModelKind::LgVae | ModelKind::ClgVae => Box::new(ClgVae::new(settings, image)),
+        ModelKind::BetaVae => Box::new(BetaVae::new(settings, image)),
+        ModelKind::Cfasl => Box::new(Cfasl(ClgVae::new(settings, image))),
     }
 }

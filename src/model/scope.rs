@@ -84,8 +84,13 @@ impl<'g> Scope<'g> {
     /// The exponential of each matrix of a batch. Any norm will do: a plan that meets one past its
     /// range is rebuilt and run again.
     pub fn expm(&self, x: Tensor<'g>) -> Tensor<'g> {
+        self.expm1(x) + self.graph.constant(&identity(x.size(1), x.size(2)))
+    }
+
+    /// As [`expm`](Self::expm), for exp(X) − I, which is accurate to its own size however small.
+    pub fn expm1(&self, x: Tensor<'g>) -> Tensor<'g> {
         self.norms.borrow_mut().push(x.row_norms());
-        lie::expm1(x, self.doublings) + self.graph.constant(&identity(x.size(1), x.size(2)))
+        lie::expm1(x, self.doublings)
     }
 
     /// As [`expm`](Self::expm), for [`lie::pair`].

@@ -4,13 +4,13 @@ use lievae_backend::Array;
 use lievae_backend::noise::Distribution;
 
 use super::Operator::{self, *};
-use super::{Case, Exponentials, Expression, Input, Step, tiny_settings, uniform};
+use super::{Case, Exponentials, Expression, Input, Step, tiny_model, tiny_settings, uniform};
 use crate::Settings;
 use crate::data::ImageShape;
-use crate::settings::Likelihood;
+use crate::settings::{Likelihood, ModelKind};
 use crate::train::Phase;
 
-/// Every operator, the exponentials across their range, and whole steps of both phases, by name.
+/// Every operator, the exponentials across their range, and whole steps of every model, by name.
 pub fn cases() -> Vec<(String, Box<dyn Case>)> {
     fn boxed<C: Case + 'static>((name, case): (String, C)) -> (String, Box<dyn Case>) {
         (name, Box::new(case))
@@ -22,7 +22,8 @@ pub fn cases() -> Vec<(String, Box<dyn Case>)> {
     let all = expressions
         .map(boxed)
         .chain(exponentials().into_iter().map(boxed));
-    all.chain(steps().into_iter().map(boxed)).collect()
+    let steps = steps().into_iter().chain(baseline_steps());
+    all.chain(steps.map(boxed)).collect()
 }
 
 fn plain(operator: Operator, shapes: &[&[usize]]) -> (String, Expression) {
@@ -238,6 +239,38 @@ fn steps() -> Vec<(String, Step)> {
             name,
             Step::new(&settings, image, phase).expect("the settings are valid"),
         )
+    };
+    list.map(case).into()
+}
+
+fn baseline_steps() -> Vec<(String, Step)> {
+    let (binary, real) = (Likelihood::CrossEntropy, Likelihood::SquaredError);
+    let list = [
+        ("β-VAE", ModelKind::BetaVae, binary, false, false),
+        ("LG-VAE through Ĝ", ModelKind::LgVae, real, true, false),
+        (
+            "CLG-VAE with a split exponential",
+            ModelKind::ClgVae,
+            binary,
+            false,
+            true,
+        ),
+        ("CFASL", ModelKind::Cfasl, real, false, false),
+    ];
+    let image = ImageShape {
+        height: 6,
+        width: 5,
+        channels: 3,
+    };
+    let case = |(name, model, likelihood, g_hat, split_exponential)| {
+        let settings = Settings {
+            likelihood,
+            split_exponential,
+            g_hat_share: f64::from(g_hat),
+            ..tiny_model(model)
+        };
+        let step = Step::new(&settings, image, Phase::One).expect("the settings are valid");
+        (format!("a step of {name} on {image}: {likelihood:?}"), step)
     };
     list.map(case).into()
 }

@@ -29,7 +29,7 @@ pub use comparison::{Comparison, ROUNDOFF};
 pub use expression::{Expression, Input, Route, execute};
 pub use lie::Exponentials;
 pub use operator::Operator;
-pub use step::{Step, channels_first, step_inputs, tiny_settings};
+pub use step::{Step, channels_first, step_inputs, tiny_model, tiny_settings};
 
 use crate::Error;
 

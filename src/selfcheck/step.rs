@@ -9,6 +9,7 @@ use super::rounding::{Shaken, expect};
 use super::{Case, uniform};
 use crate::data::{Dataset, ImageShape, InMemory, read_batch};
 use crate::model::{self, CommutatorVae, stream};
+use crate::settings::ModelKind;
 use crate::train::{Batches, Calibration, MEANS, Phase, Record, State, Trainer};
 use crate::{Error, Settings, bench};
 
@@ -44,6 +45,21 @@ pub fn tiny_settings() -> Settings {
         phase2_decay: 0.75,
         ..Settings::preset("3dshapes").expect("this is a preset")
     }
+}
+
+/// As [`tiny_settings`], for any model. No two of its weights are equal, and no gradient is clipped.
+pub fn tiny_model(model: ModelKind) -> Settings {
+    let mut s = tiny_settings().with_model(model).expect("this is a preset");
+    if matches!(model, ModelKind::ClgVae | ModelKind::Cfasl) {
+        (s.lambda_hessian, s.lambda_commute) = (1.7, 0.6);
+    }
+    if model == ModelKind::Cfasl {
+        (s.lambda_codebook, s.lambda_section) = (0.5, 1.3);
+        (s.lambda_encoder, s.lambda_decoder) = (0.8, 0.4);
+        (s.section_size, s.codebook_scale, s.section_threshold) = (2, 0.3, 0.9);
+        (s.tau, s.clip_norm) = (0.67, 0.0);
+    }
+    s
 }
 
 impl Step {
@@ -112,10 +128,20 @@ impl Step {
             Some((moving, v)) if *moving == name => Shaken::new(weight, v.data[index].into()),
             _ => weight.into(),
         };
-        let model = CommutatorVae::new(&trained.settings, trained.image)
-            .reference(&trained.weights, number)?;
-        let (images, noise) = step_inputs(&trained.settings, &self.data, trained.step);
-        Ok(model.step(&images, &noise, self.hinge().as_ref()))
+        let (settings, weights) = (&trained.settings, &trained.weights);
+        let (images, noise) = step_inputs(settings, &self.data, trained.step);
+        if settings.model.is_discrete() {
+            let model = CommutatorVae::new(settings, trained.image).reference(weights, number)?;
+            return Ok(model.step(&images, &noise, self.hinge().as_ref()));
+        }
+        let model = model::reference::baseline(settings, trained.image, weights, number)?;
+        Ok(vae::Step {
+            terms: model.step(&images, &baseline_noise(settings, trained.step, noise)),
+            d: Vec::new(),
+            delta: Vec::new(),
+            d_bar: Vec::new(),
+            delta_bar: Vec::new(),
+        })
     }
 }
 
@@ -168,21 +194,54 @@ pub fn step_inputs<T: Scalar>(
     data: &dyn Dataset,
     step: u64,
 ) -> (vae::Tensor<T>, vae::Noise<T>) {
-    let draw = |name, distribution, shape: &[usize]| {
-        let mut draws = Array::zeros(shape);
-        stream(name, settings.seed, step).fill(distribution, &mut draws.data);
-        vae::Tensor::new(shape, widen(&draws.data)).map(T::from)
-    };
     let (batch, categories) = (settings.batch, settings.categories.iter().sum());
-    let coin = draw("g_hat", Distribution::Uniform, &[]).data[0].value();
+    let coin: f64 = draw("g_hat", Distribution::Uniform, settings, step, &[]).data[0];
     let noise = vae::Noise {
-        normal: draw("normal", Distribution::Normal, &[batch, settings.d]),
-        gumbel: draw("gumbel", Distribution::Uniform, &[batch, categories])
-            .map(|u| -(-u.ln()).ln()),
+        normal: draw(
+            "normal",
+            Distribution::Normal,
+            settings,
+            step,
+            &[batch, settings.d],
+        ),
+        gumbel: gumbel(settings, step, &[batch, categories]),
         use_g_hat: coin < settings.g_hat_share,
     };
     let indices = Batches::new(data.len(), batch, settings.seed).at(step);
     (channels_first(data, &indices), noise)
+}
+
+fn baseline_noise<T: Scalar>(
+    settings: &Settings,
+    step: u64,
+    shared: vae::Noise<T>,
+) -> vae::BaselineNoise<T> {
+    let (d, size) = (settings.d, settings.section_size);
+    let bids = draw::<f64>("choice", Distribution::Uniform, settings, step, &[d, size]).data;
+    let highest =
+        |bids: &[f64]| (1..size).fold(0, |best, k| if bids[k] > bids[best] { k } else { best });
+    vae::BaselineNoise {
+        normal: shared.normal,
+        use_g_hat: shared.use_g_hat,
+        gumbel: gumbel(settings, step, &[settings.batch / 2, d, 2]),
+        choices: bids.chunks(size).map(highest).collect(),
+    }
+}
+
+fn draw<T: Scalar>(
+    name: &str,
+    distribution: Distribution,
+    settings: &Settings,
+    step: u64,
+    shape: &[usize],
+) -> vae::Tensor<T> {
+    let mut draws = Array::zeros(shape);
+    stream(name, settings.seed, step).fill(distribution, &mut draws.data);
+    vae::Tensor::new(shape, widen(&draws.data)).map(T::from)
+}
+
+fn gumbel<T: Scalar>(settings: &Settings, step: u64, shape: &[usize]) -> vae::Tensor<T> {
+    draw::<T>("gumbel", Distribution::Uniform, settings, step, shape).map(|u| -(-u.ln()).ln())
 }
 
 /// Images as the reference takes them: N×C×H×W, in [0, 1].

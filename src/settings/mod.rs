@@ -2,6 +2,7 @@
 
 mod data;
 mod file;
+mod models;
 mod presets;
 mod validate;
 
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::data::Options;
 use crate::{Error, Precision};
 
+pub use models::ModelKind;
 pub use presets::PRESETS;
 
 /// The settings of a run. Start from a [`preset`](Self::preset), and change its fields.
@@ -23,8 +25,12 @@ pub use presets::PRESETS;
 pub struct Settings {
     /// The preset that supplies whatever a settings file leaves out.
     pub preset: String,
-    /// The model to train.
+    /// The model to train. [`with_model`](Self::with_model) chooses one along with its settings.
     pub model: ModelKind,
+    /// The [label](crate::model::Model::label) of a model from outside the crate, which its run records.
+    pub custom: Option<String>,
+    #[serde(skip)]
+    pub(crate) given: models::Given,
     /// A file or a folder of images. Without one, the images come from `renderer`.
     pub data: Option<PathBuf>,
     /// The built-in data set, or in TOML `none`.
@@ -47,7 +53,7 @@ pub struct Settings {
     pub d: usize,
     /// The columns of the matrix e_s that the group acts on; n if not given.
     pub columns: Option<usize>,
-    /// The number of categories of each categorical variable.
+    /// The number of categories of each categorical variable. The baselines have none.
     pub categories: Vec<usize>,
     /// The width of a category's row in the embedding table.
     pub embedding: usize,
@@ -65,7 +71,7 @@ pub struct Settings {
     /// `likelihood = "auto"`.
     #[serde(skip)]
     pub pick_likelihood: bool,
-    /// The temperature of the Gumbel-Softmax.
+    /// The temperature of the Gumbel-Softmax: of the discrete code, or of CFASL's switches.
     pub tau: f64,
     /// The share of steps on which Ĝ stands in for G.
     pub g_hat_share: f64,
@@ -86,6 +92,27 @@ pub struct Settings {
     /// The weight of `hinge`, in Phase 2.
     pub lambda_unc: f64,
 
+    /// The weight of CLG-VAE's `hessian`.
+    pub lambda_hessian: f64,
+    /// The weight of CLG-VAE's `commute`.
+    pub lambda_commute: f64,
+    /// Whether a baseline trains with G = exp(t₁A₁) ⋯ exp(t_d A_d).
+    pub split_exponential: bool,
+    /// The matrices in each section of CFASL's codebook.
+    pub section_size: usize,
+    /// The standard deviation of that codebook's initial entries.
+    pub codebook_scale: f64,
+    /// A section should be on where a pair's latents differ by more than this.
+    pub section_threshold: f64,
+    /// The weight of CFASL's `parallel`, `orthogonal`, `sparse` and `commutative`.
+    pub lambda_codebook: f64,
+    /// The weight of CFASL's `section`.
+    pub lambda_section: f64,
+    /// The weight of CFASL's `encoder_equivariance`.
+    pub lambda_encoder: f64,
+    /// The weight of CFASL's `decoder_equivariance`.
+    pub lambda_decoder: f64,
+
     /// The images in a step.
     pub batch: usize,
     /// The optimiser.
@@ -94,6 +121,8 @@ pub struct Settings {
     pub learning_rate: f64,
     /// The share of the run, up to its end, over which the rate falls to zero.
     pub rate_decay: f64,
+    /// A gradient with a larger norm is scaled down to this one. With 0 none is.
+    pub clip_norm: f64,
     /// The length of Phase 1.
     pub phase1_epochs: u64,
     /// The length of Phase 2.
@@ -131,15 +160,6 @@ pub struct Settings {
     pub c_rate: f64,
     /// The share of pairs with an active hinge that C steers toward.
     pub f_target: f64,
-}
-
-/// The models that can be trained by name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum ModelKind {
-    /// The commutator-aware VAE.
-    Commutator,
 }
 
 /// The optimisers.

@@ -28,7 +28,8 @@ impl State {
     /// The state before the first step.
     ///
     /// # Errors
-    /// [`Error::Settings`] if a setting is out of range, or the data has no images or too large ones.
+    /// [`Error::Settings`] if a setting is out of range, `custom` is not the model's label, or the
+    /// data has no images or too large ones.
     pub fn new(settings: &Settings, model: &dyn Model, data: &dyn Dataset) -> Result<Self, Error> {
         settings.validate()?;
         let image = data.shape();
@@ -45,7 +46,7 @@ impl State {
             )));
         }
         let weights = step::initial_weights(model, settings, image);
-        let model = Trained {
+        let trained = Trained {
             settings: settings.clone(),
             image,
             data: data.description(),
@@ -53,11 +54,28 @@ impl State {
             step: 0,
             weights,
         };
-        Ok(Self {
-            model,
+        let mut state = Self {
+            model: trained,
             variables: Weights::new(),
             calibration: None,
             doublings: INITIAL_DOUBLINGS,
-        })
+        };
+        state.claim(model)?;
+        Ok(state)
+    }
+
+    /// Records the model's label. No other model may then go on from here, with another loss.
+    pub(super) fn claim(&mut self, model: &dyn Model) -> Result<(), Error> {
+        let custom = &mut self.model.settings.custom;
+        if let Some(owner) = custom
+            .as_deref()
+            .filter(|&owner| Some(owner) != model.label())
+        {
+            return Err(Error::Settings(format!(
+                "these settings are those of the custom model `{owner}`, which only its own program can train"
+            )));
+        }
+        *custom = model.label().map(String::from);
+        Ok(())
     }
 }

@@ -68,6 +68,8 @@ impl<'g> Clock<'g> {
 pub(super) struct StepPlan {
     pub plan: Plan,
     pub journal: Journal,
+    /// Whether the model has an [`Action`] to diagnose.
+    pub acts: bool,
     /// The state variables other than the weights, with their shapes. Each starts at zero.
     pub variables: Vec<(String, Vec<usize>)>,
 }
@@ -118,11 +120,11 @@ pub(super) fn compile(
 
     let Objective { mut terms, action } =
         model.objective(&scope, scope.images(IMAGES, settings.batch, image));
-    if phase == Phase::Two {
+    if let (Phase::Two, Some(action)) = (phase, &action) {
         terms.push(Term::new(
             "hinge",
             settings.lambda_unc,
-            hinge(&scope, &action, settings, clock.c, &mut updates),
+            hinge(&scope, action, settings, clock.c, &mut updates),
         ));
     }
     let weighted = terms.iter().filter(|term| term.weight != 0.0);
@@ -142,9 +144,17 @@ pub(super) fn compile(
         ramp(clock.left, settings.rate_decay) * settings.learning_rate as f32,
         clock.number,
     );
+    let limit = settings.clip_norm as f32;
+    let clipping = (limit > 0.0).then(|| {
+        let norm = squares.sqrt();
+        (norm - limit).if_positive(limit / norm, norm.filled(1.0))
+    });
+    let clipped = gradients
+        .into_iter()
+        .map(|gradient| clipping.map_or(gradient, |factor| gradient * factor));
     let descents: Vec<_> = names
         .iter()
-        .zip(gradients)
+        .zip(clipped)
         .map(|(name, gradient)| optimizer.descent(&mut updates, name, gradient))
         .collect();
     let variables = updates
@@ -173,6 +183,7 @@ pub(super) fn compile(
     scalars.extend([("loss", loss), ("gradient_norm", squares.sqrt())]);
     let journal = journal(clock.row, format!("journal.{}", u8::from(phase)), scalars);
     StepPlan {
+        acts: action.is_some(),
         plan: graph.compile(),
         journal,
         variables,

@@ -49,6 +49,7 @@ struct Loaded {
     built_for: (Phase, u32),
     program: Program,
     journal: Journal,
+    acts: bool,
 }
 
 impl<'d> Trainer<'d> {
@@ -65,13 +66,15 @@ impl<'d> Trainer<'d> {
     ///
     /// # Errors
     /// [`Error::ImageShape`] or [`Error::Input`] unless the data has the shape and length that the
-    /// state was trained on; [`Error::Backend`] if the device fails.
+    /// state was trained on; [`Error::Settings`] if it belongs to a model with another
+    /// [label](Model::label); [`Error::Backend`] if the device fails.
     pub fn resume(
-        state: State,
+        mut state: State,
         model: Box<dyn Model>,
         data: &'d dyn Dataset,
         device: Device,
     ) -> Result<Self, Error> {
+        state.claim(&*model)?;
         let (trained, settings) = (&state.model, &state.model.settings);
         settings.validate()?;
         trained.expect_shape(data.shape())?;
@@ -144,7 +147,8 @@ impl<'d> Trainer<'d> {
         })
     }
 
-    /// The last state that passed an audit, or the one that the trainer began with.
+    /// The last state that passed an audit, or the one that the trainer began with. A model with no
+    /// generators has no audit, and its state is kept whenever one would be due.
     pub fn last_good(&self) -> &State {
         &self.good
     }
@@ -173,7 +177,10 @@ impl<'d> Trainer<'d> {
                 self.adapt()?;
             }
             if schedule.diagnoses_at(end) {
-                record.diagnostic = Some(self.diagnose(record.phase)?);
+                match self.load(record.phase)?.acts {
+                    true => record.diagnostic = Some(self.diagnose(record.phase)?),
+                    false => self.good = self.state()?,
+                }
             }
         }
         Ok(records)
@@ -277,6 +284,7 @@ impl<'d> Trainer<'d> {
                 built_for,
                 program,
                 journal: built.journal,
+                acts: built.acts,
             })
             .clone())
     }

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::model::Settings;
+use nalgebra::{DMatrix, DVector};
+
 use super::operators::{KERNEL, conv_transpose2d, conv2d};
-use super::scalar::{Scalar, relu};
+use super::scalar::{Dual, Scalar, relu, sigmoid};
 use super::tensor::{Tensor, reshape};
 use crate::Error;
+use crate::square::same_shape;
 
 /// The parameters that no layer has taken yet.
 pub(super) struct Parameters<T>(pub BTreeMap<String, Tensor<T>>);
@@ -171,12 +173,12 @@ impl<T: Scalar> ImageEncoder<T> {
     pub fn take(
         from: &mut Parameters<T>,
         name: &str,
-        settings: &Settings,
+        size: [usize; 2],
         channels: usize,
         outputs: usize,
     ) -> Result<Self, Error> {
         let conv = from.convolutions(&format!("{name}.conv"), Some(channels), 0)?;
-        let coarse = coarse_size(settings, conv.len());
+        let coarse = coarse_size(size, conv.len());
         let features = conv[conv.len() - 1].outputs() * coarse[0] * coarse[1];
         let head = Perceptron::take(from, name, features, outputs)?;
         let padded = coarse.map(|side| side << conv.len());
@@ -207,16 +209,15 @@ pub(super) struct ImageDecoder<T> {
 impl<T: Scalar> ImageDecoder<T> {
     pub fn take(
         from: &mut Parameters<T>,
-        settings: &Settings,
-        inputs: usize,
+        size: [usize; 2],
+        inputs: Option<usize>,
     ) -> Result<Self, Error> {
         let deconv = from.convolutions("decoder.deconv", None, 1)?;
-        let [height, width] = coarse_size(settings, deconv.len());
+        let [height, width] = coarse_size(size, deconv.len());
         let coarse = [deconv[0].weight.shape[0], height, width];
-        let hidden = from.dense("decoder.hidden", Some(inputs), None)?;
+        let hidden = from.dense("decoder.hidden", inputs, None)?;
         let features = coarse.iter().product();
         let expand = from.dense("decoder.expand", Some(hidden.outputs()), Some(features))?;
-        let size = [settings.height, settings.width];
         Ok(Self {
             hidden,
             expand,
@@ -224,6 +225,10 @@ impl<T: Scalar> ImageDecoder<T> {
             deconv,
             size,
         })
+    }
+
+    pub fn inputs(&self) -> usize {
+        self.hidden.weight.shape[1]
     }
 
     pub fn channels(&self) -> usize {
@@ -242,10 +247,44 @@ impl<T: Scalar> ImageDecoder<T> {
     }
 }
 
+impl ImageDecoder<f64> {
+    /// The image of one state, which must have this shape.
+    pub fn image(
+        &self,
+        shape: (usize, usize),
+        state: &DMatrix<f64>,
+    ) -> Result<DVector<f64>, Error> {
+        Ok(self
+            .logits(&batch_of_one(shape, state)?)
+            .map(sigmoid)
+            .data
+            .into())
+    }
+
+    /// The derivative of that image as the state moves in a direction.
+    pub fn velocity(
+        &self,
+        shape: (usize, usize),
+        state: &DMatrix<f64>,
+        direction: &DMatrix<f64>,
+    ) -> Result<DVector<f64>, Error> {
+        let moving = batch_of_one(shape, state)?.zip(&batch_of_one(shape, direction)?, Dual::new);
+        let logits = self.logits(&moving);
+        Ok(logits.map(|logit| sigmoid(logit).derivative).data.into())
+    }
+}
+
+fn batch_of_one(shape: (usize, usize), state: &DMatrix<f64>) -> Result<Tensor<f64>, Error> {
+    same_shape(shape, state.shape())?;
+    Ok(Tensor::from_fn(&[1, shape.0, shape.1], |i| {
+        state[(i[1], i[2])]
+    }))
+}
+
 /// ⌈height / 2ᴸ⌉ and ⌈width / 2ᴸ⌉, for L convolutions.
-fn coarse_size(settings: &Settings, convolutions: usize) -> [usize; 2] {
+fn coarse_size(size: [usize; 2], convolutions: usize) -> [usize; 2] {
     let halve = |side| (0..convolutions).fold(side, |side: usize, _| side.div_ceil(2));
-    [settings.height, settings.width].map(halve)
+    size.map(halve)
 }
 
 /// The top-left `height` × `width` pixels of each image, with zeros past its edges.

@@ -1,4 +1,4 @@
-//! The commutator-aware VAE with every loss term, written the slow, obvious way.
+//! The commutator-aware VAE and its baselines, with every loss term, written the slow, obvious way.
 //!
 //! This is the oracle that fast implementations are held to. It is generic over [`Scalar`]: with
 //! `f64` it gives values, and with [`Dual`] it gives exact derivatives along one direction.
@@ -19,13 +19,17 @@
 //! assert_eq!(g.map(|entry| entry.derivative), a);
 //! ```
 
+mod baseline;
+mod codebook;
 mod layers;
+mod losses;
 mod model;
 mod operators;
 mod scalar;
 mod step;
 mod tensor;
 
+pub use baseline::{Baseline, BaselineNoise, BaselineSettings};
 pub use model::{Encoding, Settings, Vae};
 pub use operators::{conv_transpose2d, conv2d, expm, matmul};
 pub use scalar::{Dual, Scalar, relu, sigmoid, softplus};

@@ -6,9 +6,8 @@ use nalgebra::{DMatrix, DVector};
 
 use super::layers::{ImageDecoder, ImageEncoder, Layer, Parameters, Perceptron, invalid};
 use super::operators::{expm, matmul};
-use super::scalar::{Dual, Scalar, sigmoid};
+use super::scalar::{Scalar, sigmoid};
 use super::tensor::{Tensor, reshape};
-use crate::square::same_shape;
 use crate::{Decoder, Error};
 
 /// What the parameters' shapes do not say about a model.
@@ -107,11 +106,11 @@ impl<T: Scalar> Vae<T> {
                 "must have n·columns rows",
             ));
         }
-        let decoder = ImageDecoder::take(&mut from, &settings, project.outputs())?;
+        let size = [settings.height, settings.width];
+        let decoder = ImageDecoder::take(&mut from, size, Some(project.outputs()))?;
         let group_encoder = Perceptron::take(&mut from, "group_encoder", n * n, 2 * d)?;
-        let mut encoder = |name, outputs| {
-            ImageEncoder::take(&mut from, name, &settings, decoder.channels(), outputs)
-        };
+        let mut encoder =
+            |name, outputs| ImageEncoder::take(&mut from, name, size, decoder.channels(), outputs);
         let vae = Self {
             image_encoder: encoder("image_encoder", n * n)?,
             discrete_encoder: encoder("discrete_encoder", k)?,
@@ -195,22 +194,10 @@ impl<T: Scalar> Vae<T> {
 /// The image is x̂ after the sigmoid, in the order channel, row, column.
 impl Decoder for Vae<f64> {
     fn decode(&self, state: &DMatrix<f64>) -> Result<DVector<f64>, Error> {
-        Ok(self.decode_state(&self.batch_of_one(state)?).data.into())
+        self.decoder.image(self.state_shape(), state)
     }
 
     fn jvp(&self, state: &DMatrix<f64>, direction: &DMatrix<f64>) -> Result<DVector<f64>, Error> {
-        let moving = self
-            .batch_of_one(state)?
-            .zip(&self.batch_of_one(direction)?, Dual::new);
-        let logits = self.decoder.logits(&moving);
-        Ok(logits.map(|logit| sigmoid(logit).derivative).data.into())
-    }
-}
-
-impl Vae<f64> {
-    fn batch_of_one(&self, state: &DMatrix<f64>) -> Result<Tensor<f64>, Error> {
-        same_shape(self.state_shape(), state.shape())?;
-        let shape = [1, state.nrows(), state.ncols()];
-        Ok(Tensor::from_fn(&shape, |i| state[(i[1], i[2])]))
+        self.decoder.velocity(self.state_shape(), state, direction)
     }
 }

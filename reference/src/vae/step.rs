@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::losses::{batch_mean, kl, log_softmax, reconstruction, sample, square, totalled};
 use super::model::{Encoding, Vae};
 use super::operators::{expm, matmul};
 use super::scalar::{
-    Scalar, log_sum_exp, mean, norm, relu, sigmoid, softplus, straight_through, sum_of_squares,
+    Scalar, log_sum_exp, mean, norm, relu, sigmoid, straight_through, sum_of_squares,
 };
 use super::tensor::{Tensor, permute};
 
@@ -80,8 +81,7 @@ impl<T: Scalar> Vae<T> {
             logvar,
             logits,
         } = self.encode(images);
-        let spread = logvar.zip(&noise.normal, |v, e| (v * 0.5.into()).exp() * e);
-        let t = mu.zip(&spread, T::add);
+        let t = sample(&mu, &logvar, &noise.normal);
         let perturbed = logits.zip(&noise.gumbel, |logit, g| (logit + g) / s.tau.into());
         let soft = self.per_variable(&perturbed, log_softmax).map(T::exp);
         let hard = self.per_variable(&soft, one_hot_argmax);
@@ -92,14 +92,7 @@ impl<T: Scalar> Vae<T> {
         let decoded = self.decoder.logits(&matmul(acting, &self.embed(&code)));
         let log_q = self.per_variable(&self.predictor.forward(&decoded.map(sigmoid)), log_softmax);
 
-        let recon = decoded.zip(images, |logit, x| match s.bce {
-            true => softplus(logit) - x * logit,
-            false => square(sigmoid(logit) - x),
-        });
         let consistency = g.zip(&g_hat, |g, g_hat| square(g - g_hat));
-        let kl = mu.zip(&logvar, |mu, v| {
-            (square(mu) + v.exp() - T::one() - v) * 0.5.into()
-        });
         let cross_entropy = soft.zip(&log_q, |soft, log_q| -soft * log_q);
         let mi = self.over_variables(|own| batch_mean(&cross_entropy.columns(own)));
         let log_p = self.per_variable(&logits, log_softmax);
@@ -115,9 +108,9 @@ impl<T: Scalar> Vae<T> {
         let shape_sep = self.over_variables(|own| mean_squared_cosine(&self.table_rows(own)));
 
         let mut weighted = vec![
-            ("recon", 1.0, batch_mean(&recon)),
+            ("recon", 1.0, reconstruction(&decoded, images, s.bce)),
             ("consistency", s.alpha, batch_mean(&consistency)),
-            ("kl", s.beta, batch_mean(&kl)),
+            ("kl", s.beta, kl(&mu, &logvar)),
             ("mi", s.lambda_mi, mi),
             ("usage", s.lambda_shape, usage),
             ("rec_shape", s.lambda_rec_shape, rec_shape),
@@ -135,14 +128,8 @@ impl<T: Scalar> Vae<T> {
             });
             weighted.push(("hinge", s.lambda_unc, mean(gaps.map(relu).map(square))));
         }
-        let loss = weighted
-            .iter()
-            .map(|&(_, weight, term)| term * weight.into())
-            .sum();
-        let named = weighted.into_iter().map(|(name, _, term)| (name, term));
-        let terms = named.chain([("loss", loss)]).collect();
         Step {
-            terms,
+            terms: totalled(weighted),
             d,
             delta,
             d_bar,
@@ -215,27 +202,13 @@ impl<T: Scalar> Vae<T> {
     }
 }
 
-fn square<T: Scalar>(x: T) -> T {
-    x * x
-}
-
 fn distance<T: Scalar>(a: &Tensor<T>, b: &Tensor<T>) -> T {
     norm(&a.zip(b, T::sub).data)
-}
-
-/// The sum within each row, averaged over the rows.
-fn batch_mean<T: Scalar>(x: &Tensor<T>) -> T {
-    mean(x.rows().map(|row| row.iter().copied().sum()))
 }
 
 /// Every (i, j) with i < j < count, in lexicographic order.
 fn pairs(count: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..count).flat_map(move |i| (i + 1..count).map(move |j| (i, j)))
-}
-
-fn log_softmax<T: Scalar>(logits: &[T]) -> Vec<T> {
-    let total = log_sum_exp(logits);
-    logits.iter().map(|&logit| logit - total).collect()
 }
 
 /// A constant 1 at the first of the largest entries, and 0 elsewhere.

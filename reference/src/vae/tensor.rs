@@ -94,6 +94,16 @@ impl<T: Copy> Tensor<T> {
         Self::from_fn(&shape, |i| self.at(&[i[0], range.start + i[1]]))
     }
 
+    /// The entries whose first index is below `count`.
+    pub(super) fn first_rows(&self, count: usize) -> Self {
+        Self::from_fn(&[&[count], &self.shape[1..]].concat(), |i| self.at(i))
+    }
+
+    /// Matrix `i` of a stack.
+    pub(super) fn matrix(&self, i: usize) -> Self {
+        Self::new(&self.shape[1..], self.row(i).to_vec())
+    }
+
     /// The matrix with one row for each value of the first index.
     pub(super) fn flatten(&self) -> Self {
         reshape(self, &[self.shape[0], self.shape[1..].iter().product()])

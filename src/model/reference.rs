@@ -1,0 +1,49 @@
+//! A model's settings and weights as the reference takes them.
+
+use std::collections::BTreeMap;
+
+use lievae_reference::vae;
+
+use super::Weights;
+use crate::data::ImageShape;
+use crate::settings::Likelihood;
+use crate::{Error, Settings};
+
+/// `number` makes a scalar of each weight, given the parameter's name and the weight's index.
+pub(super) fn parameters<T>(
+    weights: &Weights,
+    number: impl Fn(&str, usize, f64) -> T,
+) -> BTreeMap<String, vae::Tensor<T>> {
+    let each = weights.iter().map(|(name, array)| {
+        let entries = array.data.iter().enumerate();
+        let data = entries.map(|(index, &x)| number(name, index, x.into()));
+        (name.clone(), vae::Tensor::new(&array.shape, data.collect()))
+    });
+    each.collect()
+}
+
+/// Any of the models with no discrete code.
+pub(crate) fn baseline<T: vae::Scalar>(
+    s: &Settings,
+    image: ImageShape,
+    weights: &Weights,
+    number: impl Fn(&str, usize, f64) -> T,
+) -> Result<vae::Baseline<T>, Error> {
+    let settings = vae::BaselineSettings {
+        height: image.height,
+        width: image.width,
+        bce: s.likelihood == Likelihood::CrossEntropy,
+        split_exponential: s.split_exponential,
+        tau: s.tau,
+        section_threshold: s.section_threshold,
+        alpha: s.alpha,
+        beta: s.beta,
+        lambda_hessian: s.lambda_hessian,
+        lambda_commute: s.lambda_commute,
+        lambda_codebook: s.lambda_codebook,
+        lambda_section: s.lambda_section,
+        lambda_encoder: s.lambda_encoder,
+        lambda_decoder: s.lambda_decoder,
+    };
+    Ok(vae::Baseline::new(settings, parameters(weights, number))?)
+}
