@@ -1,6 +1,6 @@
 //! A model with its weights, and what can be asked of it.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::collections::HashMap;
 
 use lievae_backend::{Array, Device, Precision, Session, Tensor};
@@ -108,9 +108,9 @@ pub struct Inference {
     decoders: [Ranged; BATCH.ilog2() as usize + 1],
 }
 
-/// A plan, the doublings that it has needed so far, and the shapes of its results.
+/// A plan, the doublings that it has needed so far, and the number of its results.
 #[derive(Default)]
-struct Evaluation(Ranged, u32, RefCell<Vec<Vec<usize>>>);
+struct Evaluation(Ranged, u32, Cell<usize>);
 
 impl Inference {
     /// The posteriors of the images at `indices`, in that order.
@@ -120,7 +120,7 @@ impl Inference {
     /// index past the data's end; [`Error::Backend`] if the weights are not the model's.
     pub fn encode(&mut self, data: &dyn Dataset, indices: &[usize]) -> Result<Codes, Error> {
         self.expect_images(data, indices)?;
-        let (image, [latents, categories]) = (self.about.image, self.widths());
+        let (image, [latents, categories]) = (self.about.image, self.columns());
         let batch = indices.len().min(BATCH).next_power_of_two();
         let [input, outputs @ ..] =
             ["images", "mu", "logvar", "logits"].map(|name| format!("encode.{batch}.{name}"));
@@ -131,7 +131,7 @@ impl Inference {
                     .iter()
                     .zip([posterior.mu, posterior.logvar, posterior.logits])
             {
-                write(name, value);
+                scope.graph().write(name, value);
             }
         };
         let mut codes = [latents, latents, categories].map(|width| Array::zeros(&[0, width]));
@@ -146,8 +146,7 @@ impl Inference {
                 too_large,
             )?;
             for (name, all) in outputs.iter().zip(&mut codes) {
-                let rows = get(&self.session, name, &[batch, all.shape[1]])?;
-                append(all, &rows, indices.len());
+                append(all, &self.session.get(name)?, indices.len());
             }
         }
         let [mu, logvar, logits] = codes;
@@ -162,7 +161,7 @@ impl Inference {
     pub fn decode(&mut self, t: &Array, logits: &Array) -> Result<Array, Error> {
         let (count, widths) = (t.shape.first().copied().unwrap_or(0), self.widths());
         let (expected, found) = (
-            widths.map(|width| vec![count, width]),
+            self.columns().map(|width| vec![count, width]),
             [t.shape.clone(), logits.shape.clone()],
         );
         if expected != found {
@@ -185,7 +184,7 @@ impl Inference {
                 let rows = Array::from_fn(&[batch, width], |k| {
                     all.data.get(start * width + k).copied().unwrap_or(0.0)
                 });
-                set(&mut self.session, name, &rows)?;
+                self.session.set(name, &rows.shape, &rows.data)?;
             }
             self.decoders[batch.ilog2() as usize].run(
                 &mut self.session,
@@ -215,21 +214,20 @@ impl Inference {
             move |k: usize| format!("{key}.{side}.{k}")
         });
         for (k, array) in inputs.iter().enumerate() {
-            set(&mut self.session, &input(k), array)?;
+            self.session.set(&input(k), &array.shape, &array.data)?;
         }
         let Evaluation(plan, doublings, results) = self.plans.entry(key).or_default();
-        let graph = |scope: &Scope| {
+        let write = |scope: &Scope| {
             let given = std::array::from_fn(|k| scope.graph().read(&input(k), &inputs[k].shape));
             let values = build(&*self.model, scope, given);
-            results.replace(values.iter().map(|value| value.shape()).collect());
+            results.set(values.len());
             for (k, value) in values.into_iter().enumerate() {
-                write(&output(k), value);
+                scope.graph().write(&output(k), value);
             }
         };
-        plan.run(&mut self.session, doublings, graph, too_large)?;
-        let shapes = results.get_mut().iter().enumerate();
-        shapes
-            .map(|(k, shape)| get(&self.session, &output(k), shape))
+        plan.run(&mut self.session, doublings, write, too_large)?;
+        (0..results.get())
+            .map(|k| Ok(self.session.get(&output(k))?))
             .collect()
     }
 
@@ -244,8 +242,13 @@ impl Inference {
         }
     }
 
-    /// The number of continuous latents, and of logits.
+    /// As [`columns`](Self::columns), in a graph, where no tensor is empty.
     pub(crate) fn widths(&self) -> [usize; 2] {
+        self.columns().map(|columns| columns.max(1))
+    }
+
+    /// The number of continuous latents, and of logits.
+    fn columns(&self) -> [usize; 2] {
         [
             self.about.settings.d,
             self.about.settings.categories.iter().sum(),
@@ -253,31 +256,10 @@ impl Inference {
     }
 }
 
-// The logits of a model with no discrete code have no elements, and a device holds no such array.
-
-fn write(name: &str, value: Tensor) {
-    if !value.shape().contains(&0) {
-        value.graph().write(name, value);
-    }
-}
-
-fn set(session: &mut Session, name: &str, array: &Array) -> Result<(), Error> {
-    if !array.data.is_empty() {
-        session.set(name, &array.shape, &array.data)?;
-    }
-    Ok(())
-}
-
-fn get(session: &Session, name: &str, shape: &[usize]) -> Result<Array, Error> {
-    match shape.contains(&0) {
-        true => Ok(Array::zeros(shape)),
-        false => Ok(session.get(name)?),
-    }
-}
-
 fn append(all: &mut Array, batch: &Array, rows: usize) {
     all.shape[0] += rows;
-    all.data.extend(&batch.data[..rows * batch.row(0).len()]);
+    let length = all.shape[1..].iter().product::<usize>();
+    all.data.extend(&batch.data[..rows * length]);
 }
 
 fn too_large(norm: f32) -> Error {

@@ -81,7 +81,7 @@ pub struct Posterior<'g> {
     pub mu: Tensor<'g>,
     /// The logarithms of their variances, N×d.
     pub logvar: Tensor<'g>,
-    /// The logits of all categorical variables, side by side. With none it has no columns.
+    /// The logits of all categorical variables, side by side. With none it is one column of zeros.
     pub logits: Tensor<'g>,
 }
 

@@ -9,9 +9,9 @@ use crate::Settings;
 use crate::settings::Likelihood;
 
 impl<'g> Posterior<'g> {
-    /// The posterior of a model with no discrete code, whose logits have no columns.
+    /// The posterior of a model with no discrete code, which is to say with one sure category.
     pub fn continuous(mu: Tensor<'g>, logvar: Tensor<'g>) -> Self {
-        let logits = mu.graph().fill(&[mu.size(0), 0], 0.0);
+        let logits = mu.graph().fill(&[mu.size(0), 1], 0.0);
         Self { mu, logvar, logits }
     }
 
