@@ -1,9 +1,9 @@
-//! Whole steps of the model, in both phases.
+//! Whole steps of every model, and of both phases.
 
 use lievae::data::ImageShape;
 use lievae::reference::vae::{self, Hinge};
-use lievae::selfcheck::{Case, Step, step_inputs, tiny_settings};
-use lievae::settings::Likelihood;
+use lievae::selfcheck::{Case, Step, step_inputs, tiny_model, tiny_settings};
+use lievae::settings::{Likelihood, ModelKind};
 use lievae::train::Phase;
 use lievae::{Device, Settings, model};
 use lievae_proptests::*;
@@ -18,7 +18,7 @@ const SMALL: ImageShape = ImageShape {
 };
 
 prop_compose! {
-    fn tiny_model()(
+    fn commutator()(
         (n, d, columns) in (2..=4_usize, 2..=4_usize, prop::option::of(1..=3_usize)),
         categories in vec(2..=4_usize, 1..=3),
         widths in vec(1..=5_usize, 1..=3),
@@ -39,7 +39,7 @@ proptest! {
 
     #[test]
     fn terms_means_and_gradients_agree_with_the_reference(
-        settings in tiny_model(),
+        settings in commutator(),
         (height, width, channels) in (1..=9_usize, 1..=9_usize, 1..=3_usize),
         phase in select(vec![Phase::One, Phase::Two]),
     ) {
@@ -47,16 +47,69 @@ proptest! {
     }
 }
 
+const BASELINES: [ModelKind; 4] = [
+    ModelKind::BetaVae,
+    ModelKind::LgVae,
+    ModelKind::ClgVae,
+    ModelKind::Cfasl,
+];
+
+proptest! {
+    #![proptest_config(config(8))]
+
+    #[test]
+    fn the_baselines_terms_and_gradients_agree_with_the_reference(
+        shared in commutator(),
+        (height, width, channels) in (1..=9_usize, 1..=9_usize, 1..=3_usize),
+        (split, section_size, threshold) in (any::<bool>(), 1..=3_usize, 0.0..2.0),
+    ) {
+        for model in BASELINES {
+            let mut s = tiny_model(model);
+            (s.n, s.d, s.batch, s.seed) = (shared.n, shared.d, shared.batch.max(2), shared.seed);
+            (s.conv_widths, s.likelihood) = (shared.conv_widths.clone(), shared.likelihood);
+            (s.section_size, s.section_threshold) = (section_size, threshold);
+            if model != ModelKind::BetaVae {
+                (s.g_hat_share, s.split_exponential) = (shared.g_hat_share, split);
+            }
+            agrees(&Step::new(&s, ImageShape { height, width, channels }, Phase::One)?)?;
+        }
+    }
+}
+
+#[test]
+fn phase1_and_the_control_agree_with_the_reference() {
+    for (model, phase) in [
+        (ModelKind::Phase1, Phase::One),
+        (ModelKind::Control, Phase::Two),
+    ] {
+        agrees(&Step::new(&tiny_model(model), SMALL, phase).unwrap()).unwrap();
+    }
+}
+
 /// A dead network, or a tolerance as large as the value, would let anything pass.
 #[test]
 fn a_step_has_no_idle_parameter_and_would_show_an_error_of_one_percent() {
-    let step = Step::new(&tiny_settings(), SMALL, Phase::Two).unwrap();
-    for comparison in step.check(&[Device::default()]).unwrap() {
-        assert!(comparison.passed(), "{comparison}");
-        assert!(
-            comparison.tolerance < 0.01 * comparison.size,
-            "{comparison}"
-        );
+    let mut all = vec![(tiny_settings(), Phase::Two)];
+    all.extend(
+        BASELINES[..3]
+            .iter()
+            .map(|&model| (tiny_model(model), Phase::One)),
+    );
+    // The slope of `parallel` goes as 1/cos, so it is well conditioned only among few cosines.
+    for (section_size, batch, weight) in [(1, 4, 0.5), (2, 5, 0.0)] {
+        let mut s = tiny_model(ModelKind::Cfasl);
+        (s.section_size, s.batch, s.lambda_codebook) = (section_size, batch, weight);
+        all.push((s, Phase::One));
+    }
+    for (settings, phase) in all {
+        let (model, step) = (settings.model, Step::new(&settings, SMALL, phase).unwrap());
+        for comparison in step.check(&[Device::default()]).unwrap() {
+            assert!(comparison.passed(), "{model:?}: {comparison}");
+            assert!(
+                comparison.tolerance < 0.01 * comparison.size,
+                "{model:?}: {comparison}"
+            );
+        }
     }
 }
 

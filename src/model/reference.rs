@@ -9,16 +9,40 @@ use crate::data::ImageShape;
 use crate::settings::Likelihood;
 use crate::{Error, Settings};
 
+/// How the names of the built-in models' parameters begin. Any other belongs to a term from outside
+/// the crate, which the reference does not know.
+const NETWORKS: [&str; 11] = [
+    "image_encoder",
+    "group_encoder",
+    "mu_encoder",
+    "logvar_encoder",
+    "discrete_encoder",
+    "predictor",
+    "generators",
+    "embedding",
+    "codebook",
+    "selector",
+    "decoder",
+];
+
 /// `number` makes a scalar of each weight, given the parameter's name and the weight's index.
 pub(super) fn parameters<T>(
     weights: &Weights,
     number: impl Fn(&str, usize, f64) -> T,
 ) -> BTreeMap<String, vae::Tensor<T>> {
-    let each = weights.iter().map(|(name, array)| {
-        let entries = array.data.iter().enumerate();
-        let data = entries.map(|(index, &x)| number(name, index, x.into()));
-        (name.clone(), vae::Tensor::new(&array.shape, data.collect()))
-    });
+    let known = |name: &str| {
+        name.split('.')
+            .next()
+            .is_some_and(|network| NETWORKS.contains(&network))
+    };
+    let each = weights
+        .iter()
+        .filter(|(name, _)| known(name))
+        .map(|(name, array)| {
+            let entries = array.data.iter().enumerate();
+            let data = entries.map(|(index, &x)| number(name, index, x.into()));
+            (name.clone(), vae::Tensor::new(&array.shape, data.collect()))
+        });
     each.collect()
 }
 

@@ -1,5 +1,6 @@
 //! The slow VAE, against PyTorch's values and against its own definitions.
 
+mod baselines;
 mod model;
 mod networks;
 mod operators;
