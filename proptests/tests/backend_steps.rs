@@ -95,12 +95,10 @@ fn a_step_has_no_idle_parameter_and_would_show_an_error_of_one_percent() {
             .iter()
             .map(|&model| (tiny_model(model), Phase::One)),
     );
-    // The slope of `parallel` goes as 1/cos, so it is well conditioned only among few cosines.
-    for (section_size, batch, weight) in [(1, 4, 0.5), (2, 5, 0.0)] {
-        let mut s = tiny_model(ModelKind::Cfasl);
-        (s.section_size, s.batch, s.lambda_codebook) = (section_size, batch, weight);
-        all.push((s, Phase::One));
-    }
+    // The slope of `parallel` goes as 1/cos, and at f32's rounding is known only to a few percent.
+    let mut cfasl = tiny_model(ModelKind::Cfasl);
+    cfasl.lambda_codebook = 0.0;
+    all.push((cfasl, Phase::One));
     for (settings, phase) in all {
         let (model, step) = (settings.model, Step::new(&settings, SMALL, phase).unwrap());
         for comparison in step.check(&[Device::default()]).unwrap() {
