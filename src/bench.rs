@@ -26,7 +26,7 @@ pub fn trainer<'d>(
     const ENDLESS: u64 = 1 << 40;
     let mut settings = settings.clone();
     (settings.steps, settings.diagnose_every) = (Some(ENDLESS), ENDLESS);
-    (settings.phase1_epochs, settings.phase2_epochs) = (1, 1);
+    (settings.phase1_epochs, settings.phase2_epochs) = (1, u64::from(phase == Phase::Two));
     // Running means that never move keep C·D̄ above Δ̄. The arithmetic is the same at any decay.
     settings.phase2_decay = 1.0 - 1e-6;
     warm(data);

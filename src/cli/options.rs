@@ -8,7 +8,7 @@ use lievae::data::Dataset;
 use lievae::settings::PRESETS;
 use lievae::{Error, Settings};
 
-/// Each of these overrides the ones before it.
+/// The preset comes first, then the model's settings, the file's and each `--set`.
 #[derive(clap::Args)]
 #[group(id = "settings")]
 pub struct SettingsOptions {
@@ -21,7 +21,7 @@ pub struct SettingsOptions {
     /// Change one setting, as in --set batch=64
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     set: Vec<(String, String)>,
-    /// The model [default: commutator]
+    /// commutator, phase1, control, lg-vae, clg-vae, beta-vae or cfasl, with its published settings [default: commutator]
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
     /// A file or a folder of images [default: the preset's built-in renderer]

@@ -58,7 +58,8 @@ impl Probe {
         let encode = |scope: &Scope| {
             let action = model
                 .objective(scope, scope.images(IMAGES, batch, image))
-                .action;
+                .action
+                .expect("only a model that acts is probed");
             for (name, value) in [
                 (GENERATORS, action.generators),
                 (T, action.t),
@@ -111,6 +112,7 @@ fn try_pairs<'g>(
     let graph = scope.graph();
     // Only the decoder and the shapes are wanted. The encoders feed nothing, and are pruned.
     let action = model.objective(&scope.aside(), batch).action;
+    let action = action.expect("only a model that acts is probed");
     let stored = |name, like: Tensor<'g>| graph.read(name, &like.shape());
     let grid = [
         stored(GENERATORS, action.generators),

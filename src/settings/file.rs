@@ -79,7 +79,7 @@ impl Settings {
         Ok(())
     }
 
-    fn table(&self) -> Result<toml::Table, Error> {
+    pub(super) fn table(&self) -> Result<toml::Table, Error> {
         let mut table = toml::Table::try_from(self).map_err(invalid)?;
         table.extend(toml::Table::try_from(&self.images).map_err(invalid)?);
         for key in AUTOMATIC {
@@ -91,8 +91,9 @@ impl Settings {
         Ok(table)
     }
 
-    fn with(&self, changes: toml::Table) -> Result<Self, Error> {
+    pub(super) fn with(&self, changes: toml::Table) -> Result<Self, Error> {
         let mut table = self.table()?;
+        let given = self.follow_model(&mut table, &changes)?;
         table.extend(changes);
         let is_auto = |value: &toml::Value| value.as_str() == Some("auto");
         let pick_likelihood = is_auto(&table["likelihood"]);
@@ -109,6 +110,7 @@ impl Settings {
         Ok(Self {
             images: images.try_into().map_err(in_plain_words)?,
             pick_likelihood,
+            given,
             ..table.try_into().map_err(in_plain_words)?
         })
     }

@@ -20,7 +20,13 @@ impl Settings {
         within("n", [self.n], 1..=64)?;
         within("d", [self.d], 2..=128)?;
         within("columns", self.columns, 1..=64)?;
-        within("the length of categories", [self.categories.len()], 1..=64)?;
+        let variables = usize::from(self.model.is_discrete())..=64;
+        within(
+            "the length of categories",
+            [self.categories.len()],
+            variables,
+        )?;
+        within("section_size", [self.section_size], 1..=256)?;
         within("categories", self.categories.iter().copied(), 2..=4096)?;
         within("embedding", [self.embedding], 1..=4096)?;
         within("the length of conv_widths", widths.map(<[_]>::len), 1..=8)?;
@@ -60,6 +66,14 @@ impl Settings {
             ("lambda_rec_shape", self.lambda_rec_shape),
             ("lambda_shape_sep", self.lambda_shape_sep),
             ("lambda_unc", self.lambda_unc),
+            ("lambda_hessian", self.lambda_hessian),
+            ("lambda_commute", self.lambda_commute),
+            ("lambda_codebook", self.lambda_codebook),
+            ("lambda_section", self.lambda_section),
+            ("lambda_encoder", self.lambda_encoder),
+            ("lambda_decoder", self.lambda_decoder),
+            ("section_threshold", self.section_threshold),
+            ("clip_norm", self.clip_norm),
             ("c_rate", self.c_rate),
         ];
         let positive = [
@@ -76,7 +90,9 @@ impl Settings {
                 .iter()
                 .try_for_each(|&(name, value)| within(name, [value], range.clone()))?;
         }
-        within("c_max", [self.c_max], self.c_min..=1e30)
+        within("c_max", [self.c_max], self.c_min..=1e30)?;
+        within("codebook_scale", [self.codebook_scale], 1e-9..=1e30)?;
+        self.validate_model()
     }
 }
 
