@@ -37,7 +37,7 @@ pub struct Codes {
     pub mu: Array,
     /// The logarithms of their variances.
     pub logvar: Array,
-    /// The logits of all categorical variables, side by side.
+    /// The logits of all categorical variables, side by side. With none it has no columns.
     pub logits: Array,
 }
 
@@ -120,7 +120,7 @@ impl Inference {
     /// index past the data's end; [`Error::Backend`] if the weights are not the model's.
     pub fn encode(&mut self, data: &dyn Dataset, indices: &[usize]) -> Result<Codes, Error> {
         self.expect_images(data, indices)?;
-        let (image, [latents, categories]) = (self.about.image, self.widths());
+        let (image, [latents, categories]) = (self.about.image, self.columns());
         let batch = indices.len().min(BATCH).next_power_of_two();
         let [input, outputs @ ..] =
             ["images", "mu", "logvar", "logits"].map(|name| format!("encode.{batch}.{name}"));
@@ -161,7 +161,7 @@ impl Inference {
     pub fn decode(&mut self, t: &Array, logits: &Array) -> Result<Array, Error> {
         let (count, widths) = (t.shape.first().copied().unwrap_or(0), self.widths());
         let (expected, found) = (
-            widths.map(|width| vec![count, width]),
+            self.columns().map(|width| vec![count, width]),
             [t.shape.clone(), logits.shape.clone()],
         );
         if expected != found {
@@ -242,8 +242,13 @@ impl Inference {
         }
     }
 
-    /// The number of continuous latents, and of logits.
+    /// As [`columns`](Self::columns), in a graph, where no tensor is empty.
     pub(crate) fn widths(&self) -> [usize; 2] {
+        self.columns().map(|columns| columns.max(1))
+    }
+
+    /// The number of continuous latents, and of logits.
+    fn columns(&self) -> [usize; 2] {
         [
             self.about.settings.d,
             self.about.settings.categories.iter().sum(),
@@ -253,7 +258,8 @@ impl Inference {
 
 fn append(all: &mut Array, batch: &Array, rows: usize) {
     all.shape[0] += rows;
-    all.data.extend(&batch.data[..rows * batch.row(0).len()]);
+    let length = all.shape[1..].iter().product::<usize>();
+    all.data.extend(&batch.data[..rows * length]);
 }
 
 fn too_large(norm: f32) -> Error {

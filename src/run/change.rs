@@ -15,7 +15,7 @@ use crate::train::{Calibration, MEANS, Schedule};
 use crate::{Error, Settings, model};
 
 /// With every `lambda_…`, the settings that no part of a saved state depends on.
-const CHANGEABLE: [&str; 24] = [
+const CHANGEABLE: [&str; 25] = [
     "steps",
     "phase2_epochs",
     "data",
@@ -23,6 +23,7 @@ const CHANGEABLE: [&str; 24] = [
     "precision",
     "learning_rate",
     "rate_decay",
+    "clip_norm",
     "alpha",
     "beta",
     "beta_warm_up",

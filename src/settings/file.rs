@@ -134,7 +134,7 @@ impl Settings {
         Ok(())
     }
 
-    fn table(&self) -> Result<toml::Table, Error> {
+    pub(super) fn table(&self) -> Result<toml::Table, Error> {
         let mut table = toml::Table::try_from(self).map_err(invalid)?;
         table.extend(toml::Table::try_from(&self.images).map_err(invalid)?);
         for key in AUTOMATIC {
@@ -146,8 +146,9 @@ impl Settings {
         Ok(table)
     }
 
-    fn with(&self, changes: toml::Table) -> Result<Self, Error> {
+    pub(super) fn with(&self, changes: toml::Table) -> Result<Self, Error> {
         let mut table = self.table()?;
+        let given = self.follow_model(&mut table, &changes)?;
         table.extend(changes);
         if let Some((key, value)) = table
             .iter()
@@ -172,6 +173,7 @@ impl Settings {
         Ok(Self {
             images: images.try_into().map_err(in_plain_words)?,
             pick_likelihood,
+            given,
             ..table.try_into().map_err(in_plain_words)?
         })
     }
