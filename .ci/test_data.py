@@ -121,6 +121,22 @@ def test_arrays_of_any_type_and_layout(name):
                 agree(read(name)[1], expected)
 
 
+def test_flat_labels_in_a_mat_file():
+    scipy.io.savemat("a.mat", {"images": NOISE, "labels": np.arange(9) % 3})
+    assert [row["factors"] for row in read("a.mat")[0]["images"]] == [[0], [1], [2]] * 3
+    scipy.io.savemat("b.mat", {"images": NOISE, "labels": np.arange(9, dtype="i4")})
+    assert "int32" in call("data", "inspect", "b.mat", status=1)
+
+
+def test_labels_that_cannot_serve():
+    np.savez("words.npz", images=NOISE, labels=list("abcabcabc"))
+    assert "No factors come from its `labels`" in read("words.npz")[0]["notes"][0]
+    np.savez("short.npz", images=NOISE, labels=np.arange(8))
+    assert "not a row for each" in call("data", "inspect", "short.npz", status=1)
+    Path("short.csv").write_text("kind\n" + "a\nb\nc\n" * 3)
+    assert sizes(read("short.npz")[0]) == {"kind": 3}
+
+
 def test_the_samples_of_arrays():
     for name in "h5py_default.h5", "h5py_latest.h5":
         with h5py.File(path := sample(f"formats/{name}")) as file:

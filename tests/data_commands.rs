@@ -155,6 +155,18 @@ fn a_table_gives_the_same_factors_however_it_was_saved() {
 }
 
 #[test]
+fn an_accent_is_the_same_in_either_of_its_spellings() {
+    let sandbox = Sandbox::new(8);
+    sandbox.picture("own/b/e\u{301}.png", 8, [9; 3]);
+    let table = "file,kind\n1.png,caf\u{e9}\n2.png,cafe\u{301}\n3.png,tea\n4.png,CAF\u{c9}\n\u{e9}.png,tea\n";
+    sandbox.write("own/factors.csv", table);
+    assert_eq!(
+        sandbox.inspect("own")["factors"],
+        json!([{ "name": "kind", "size": 2 }])
+    );
+}
+
+#[test]
 fn the_images_preset_says_and_records_what_it_picked() {
     for side in [32, 64, 128] {
         let sandbox = Sandbox::new(side);

@@ -385,7 +385,7 @@ fn a_broken_or_outdated_entry_is_rebuilt_and_litter_removed() {
     sandbox.open();
     let entry = &sandbox.cached("images")[0];
     let whole = fs::read(entry).unwrap();
-    let outdated = String::from_utf8_lossy(&whole).replace("\"version\":2", "\"version\":0");
+    let outdated = String::from_utf8_lossy(&whole).replace("\"version\":3", "\"version\":0");
     for broken in [
         &whole[..whole.len() - 1],
         &whole[1..],

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use clap::ArgGroup;
 use lievae::data::{self, Dataset, Factors, ImageShape};
 use lievae::metrics::{self, Evaluation, Generated, Metric, Options, Protocol, Representation};
-use lievae::{Error, Run};
+use lievae::{Error, Run, Settings, Trained};
 use serde_json::json;
 
 use super::Outcome;
 use super::device::DeviceOptions;
-use super::options::{noted, positive};
+use super::options::{key_and_value, noted, positive};
 
 /// Score a run, or anyone's codes, or give the FID of two sets of images
 #[derive(clap::Args)]
@@ -23,13 +23,16 @@ pub struct Evaluate {
     /// The images to score the run on [default: its held-out share, or else its own]
     #[arg(long, value_name = "PATH", conflicts_with_all = ["codes", "fid"])]
     data: Option<PathBuf>,
+    /// Change how the images are read, as in --set data_key=x_test
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value, conflicts_with = "codes")]
+    set: Vec<(String, String)>,
     /// In place of a run: an npy file with a row of codes for each point, or the npz file of `lievae encode`
     #[arg(long, value_name = "FILE", requires = "factors")]
     codes: Option<PathBuf>,
     /// An npy or npz file with a row of true factors for each point, as indices or values, or a data set with labels
     #[arg(long, value_name = "FILE", conflicts_with = "fid")]
     factors: Option<PathBuf>,
-    /// The sizes of the categorical variables in the logits of --codes [default: one variable]
+    /// The sizes of the categorical variables in the logits of --codes [default: the file's own, or else one variable]
     #[arg(long, value_name = "K,...", value_delimiter = ',', conflicts_with_all = ["run", "fid"])]
     categories: Vec<usize>,
     /// In place of a run: two folders or files of images, for their FID
@@ -79,18 +82,12 @@ impl Evaluate {
         let options = self.options()?;
         let factors = self.factors.as_deref().map(metrics::read_factors);
         let factors = factors.transpose()?;
-        let (mut result, source) = match (&self.run, &self.codes, &self.fid[..], factors) {
+        let (result, source) = match (&self.run, &self.codes, &self.fid[..], factors) {
             (Some(run), _, _, factors) => {
                 let model = Run::open(run)?.model()?;
-                let images = noted(match &self.data {
-                    Some(path) => model.open_images(path)?,
-                    None => model
-                        .open_held_out()?
-                        .map_or_else(|| model.settings.open_data(), Ok)?,
-                });
-                let (mut inference, data) =
-                    (model.on(device.device()?)?, Labelled { images, factors });
-                let result = metrics::evaluate(&mut inference, &model.settings, &data, &options)?;
+                let data = self.images(&model, factors)?;
+                let mut inference = model.on(device.device()?)?;
+                let result = metrics::evaluate(&mut inference, &model.settings, &*data, &options)?;
                 (result, data.description())
             }
             (_, Some(path), _, Some(factors)) => {
@@ -101,18 +98,16 @@ impl Evaluate {
                 )
             }
             (_, _, [first, second], _) => {
-                let (first, second) = (noted(data::open(first)?), noted(data::open(second)?));
-                let sides = [&first, &second]
-                    .map(|data| format!("{} (as {})", data.description(), data.shape()));
-                let source = sides.join(" against ");
-                (metrics::compare(&*first, &*second, &options)?, source)
+                let mut settings = Settings::preset("images")?;
+                settings.images = data::Options::default();
+                let reading = self.reading(settings)?;
+                (
+                    metrics::compare_files([first, second], &reading, &options)?,
+                    format!("{} against {}", first.display(), second.display()),
+                )
             }
             _ => unreachable!("clap requires a run, codes with factors, or two sets of images"),
         };
-        if self.codes.is_some() && self.categories.is_empty() && !result.categories.is_empty() {
-            let note = "`logits` is taken as one categorical variable; if it is several, give --categories.";
-            result.notes.push(note.into());
-        }
         for note in &result.notes {
             super::note(&format!("note: {note}"));
         }
@@ -123,6 +118,41 @@ impl Evaluate {
             json,
             success: true,
         })
+    }
+
+    /// The part of `settings` that says how images are read, as --set changes it.
+    fn reading(&self, mut settings: Settings) -> Result<data::Options, Error> {
+        for (key, value) in &self.set {
+            settings.set(key, value)?;
+        }
+        Ok(settings.images)
+    }
+
+    /// The images that a run is scored on. `factors` are of all its images, held out or not.
+    fn images(&self, model: &Trained, factors: Option<Factors>) -> Result<Box<dyn Dataset>, Error> {
+        let mut reader = model.clone();
+        reader.settings.images = self.reading(reader.settings.clone())?;
+        if factors.is_some() {
+            reader.settings.images.factors = data::FactorSource::None;
+        }
+        let mut images = noted(match &self.data {
+            Some(path) => reader.open_images(path)?,
+            None => reader.settings.open_all()?,
+        });
+        if let Some(factors) = factors {
+            if factors.images() != images.len() {
+                return Err(Error::Input(format!(
+                    "--factors has {} rows; it needs one for each of the {} images, held out or not",
+                    factors.images(),
+                    images.len()
+                )));
+            }
+            images = Box::new(Labelled { images, factors });
+        }
+        if self.data.is_none() && model.settings.held_out > 0.0 {
+            images = model.held_out_of(images)?;
+        }
+        Ok(images)
     }
 
     fn options(&self) -> Result<Options, Error> {
@@ -172,7 +202,7 @@ fn table(result: &Evaluation) -> String {
 /// Images, with the factors of --factors in place of their own.
 struct Labelled {
     images: Box<dyn Dataset>,
-    factors: Option<Factors>,
+    factors: Factors,
 }
 
 impl Dataset for Labelled {
@@ -193,6 +223,6 @@ impl Dataset for Labelled {
     }
 
     fn factors(&self) -> Option<&Factors> {
-        self.factors.as_ref().or(self.images.factors())
+        Some(&self.factors)
     }
 }

@@ -62,6 +62,11 @@ pub enum Cause {
     /// The HDF5 decoder gave up on it. Holds the decoder's message.
     #[error("it is truncated or damaged, or uses a part of HDF5 that is not supported ({0})")]
     Hdf5(String),
+    /// The MAT decoder gave up on it, as it does on any file with an array of `int32`.
+    #[error(
+        "it is damaged, or has an array of int32, which is not read; save that as double or uint8"
+    )]
+    Matlab,
     /// It is a MATLAB file of version 7.3.
     #[error(
         "it is a MAT v7.3 file, which is not read; save it again in MATLAB with save(…, '-v7')"

@@ -4,9 +4,6 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use npyz::half::f16;
-use npyz::{DType, NpyFile, NpyHeader, Order, TypeChar};
-use num_traits::AsPrimitive;
 use zip::ZipArchive;
 
 use super::Representation;
@@ -22,9 +19,10 @@ const FACTOR_KEYS: &[&str] = &["factors", "latents_classes", "labels"];
 
 impl Representation {
     /// Reads an npy file with a row of codes for each point, or an npz file. That holds `mu`, `codes`
-    /// or only one array, and perhaps `logvar` and `logits`, as `lievae encode` writes them.
+    /// or only one array, and perhaps `logvar`, `logits` and `category_sizes`, as `lievae encode` writes them.
     ///
-    /// `categories` has the sizes of the variables in `logits`. If it is empty, they are one variable.
+    /// `categories` has the sizes of the variables in `logits`. If it is empty, they are the file's
+    /// own `category_sizes`, or else one variable.
     ///
     /// # Errors
     /// [`Error::File`] if the file cannot be read, or is not such codes.
@@ -40,7 +38,14 @@ impl Representation {
             Ok(match (logits, categories) {
                 (None, []) => codes,
                 (None, _) => Err("it has no `logits` to divide into categorical variables")?,
-                (Some(logits), []) => codes.with_logits(&logits.values, &[logits.width])?,
+                (Some(logits), []) => {
+                    let stored = file.named("category_sizes")?;
+                    codes.sizes_assumed = stored.is_none();
+                    let sizes = stored.map_or(vec![logits.width], |sizes| {
+                        sizes.values.iter().map(|&size| size as usize).collect()
+                    });
+                    codes.with_logits(&logits.values, &sizes)?
+                }
                 (Some(logits), _) => codes.with_logits(&logits.values, categories)?,
             })
         };
@@ -56,18 +61,27 @@ const NOT_NUMPY: &str = "it is not an npy or npz file; save the array with `nump
 /// # Errors
 /// [`Error::File`] or [`Error::Data`] if the file cannot be read, or holds no such factors.
 pub fn read_factors(path: &Path) -> Result<Factors, Error> {
-    let read = || -> Result<Option<Factors>, Cause> {
-        let Some(mut file) = Arrays::open(path)? else {
-            return Ok(None);
-        };
-        let table = file.main(FACTOR_KEYS)?;
-        Ok(Some(factors_from_values(table.width, &table.values)?))
-    };
     let in_data = || {
         let factors = data::open(path)?.factors().cloned();
         factors.ok_or("it has no labels").map_err(Error::at(path))
     };
-    read().map_err(Error::at(path))?.map_or_else(in_data, Ok)
+    if path
+        .extension()
+        .is_some_and(|end| end.eq_ignore_ascii_case("csv"))
+    {
+        return Err(Error::at(path)(
+            "a table is read with its images; put it beside them, and name those in its place",
+        ));
+    }
+    let Some(mut file) = Arrays::open(path).map_err(Error::at(path))? else {
+        return in_data();
+    };
+    match file.main(FACTOR_KEYS) {
+        Ok(table) => factors_from_values(table.width, &table.values).map_err(Error::at(path)),
+        // Pictures in a zip, or images with labels under another name.
+        Err(cause) if matches!(file, Arrays::Npz(_)) => in_data().or(Err(Error::at(path)(cause))),
+        Err(cause) => Err(Error::at(path)(cause)),
+    }
 }
 
 /// Factors from a row of `width` indices or values for each point. They are named `factor_0`, …, and
@@ -76,26 +90,15 @@ pub fn read_factors(path: &Path) -> Result<Factors, Error> {
 /// # Errors
 /// [`Error::Input`] for NaN or infinity; [`Error::Data`] unless the rows are whole.
 pub fn factors_from_values(width: usize, values: &[f64]) -> Result<Factors, Error> {
-    within("factors", values, width.max(1), f64::MIN..f64::MAX)?;
-    let levels_of = |column| {
-        let mut levels: Vec<f64> = values.iter().skip(column).step_by(width).copied().collect();
-        levels.sort_unstable_by(f64::total_cmp);
-        let rounding = match levels[..] {
-            [first, .., last] if levels.iter().any(|x| x.fract() != 0.0) => 1e-6 * (last - first),
-            _ => 0.0,
-        };
-        levels.dedup_by(|next, kept| *next - *kept <= rounding);
-        levels
-    };
-    let levels: Vec<_> = (0..width).map(levels_of).collect();
-    let named: Vec<_> = (0..width)
-        .map(|k| (format!("factor_{k}"), levels[k].len()))
-        .collect();
-    let ranks = values
-        .iter()
-        .zip(levels.iter().cycle())
-        .map(|(value, levels)| levels.partition_point(|level| level <= value) - 1);
-    Ok(Factors::table(&named, ranks.collect())?)
+    if width == 0 || !values.len().is_multiple_of(width) {
+        let problem = format!(
+            "{} values are not whole rows of {width} factors",
+            values.len()
+        );
+        return Err(data::Error::Invalid(problem).into());
+    }
+    within("factors", values, width, f64::MIN..f64::MAX)?;
+    Ok(data::of_values("factor", width, values))
 }
 
 enum Arrays {
@@ -158,32 +161,21 @@ impl Arrays {
 
 impl Table {
     fn read(mut stream: impl Read) -> Result<Self, Cause> {
-        let header = NpyHeader::from_reader(&mut stream)?;
-        let shape = header.shape().to_vec();
+        let (header, _) = data::npy_header(&mut stream).map_err(|cause| match cause {
+            data::Cause::PixelType(kind) => format!("the array holds {kind}, and not real numbers"),
+            other => other.to_string(),
+        })?;
+        let shape = &header.dims;
         // Axes of size 1, as a convolutional encoder leaves them, change nothing.
         let wide: Vec<_> = shape.iter().skip(1).filter(|&&size| size != 1).collect();
-        let (rows, width) = match (shape.first(), &wide[..]) {
-            (Some(&rows), []) => (rows as usize, 1),
-            (Some(&rows), &[&width]) => (rows as usize, width as usize),
+        let width = match (shape.first(), &wide[..]) {
+            (Some(_), []) => 1,
+            (Some(_), &[&width]) => width as usize,
             _ => Err(format!(
                 "the array has the shape {shape:?}, which is not a row of numbers for each point"
             ))?,
         };
-        let decode = decoder(&header.dtype()).ok_or_else(|| {
-            let kind = header.dtype().descr();
-            format!("the array holds {kind}, and not real numbers")
-        })?;
-        // Reading to the end verifies an archive's checksum, and trusts no size in the header.
-        let mut bytes = Vec::new();
-        stream.read_to_end(&mut bytes)?;
-        let order = header.order();
-        let mut values = decode(NpyFile::with_header(header, &bytes))
-            .map_err(|error| format!("it is truncated or damaged ({error})"))?;
-        if order == Order::Fortran {
-            values = (0..values.len())
-                .map(|i| values[i % width * rows + i / width])
-                .collect();
-        }
+        let values = header.table(stream)?;
         Ok(Self { width, values })
     }
 
@@ -193,33 +185,4 @@ impl Table {
         }
         Ok(self)
     }
-}
-
-type Decoder = fn(NpyFile<&[u8]>) -> Result<Vec<f64>, Cause>;
-
-fn decoder(dtype: &DType) -> Option<Decoder> {
-    fn each<T: npyz::Deserialize>(
-        array: NpyFile<&[u8]>,
-        number: fn(T) -> f64,
-    ) -> Result<Vec<f64>, Cause> {
-        array.data()?.map(|item| Ok(number(item?))).collect()
-    }
-    let DType::Plain(kind) = dtype else {
-        return None;
-    };
-    Some(match (kind.type_char(), kind.size_field()) {
-        (TypeChar::Bool, 1) => |array| each::<bool>(array, f64::from),
-        (TypeChar::Float, 2) => |array| each(array, f16::to_f64),
-        (TypeChar::Float, 4) => |array| each(array, f32::as_),
-        (TypeChar::Float, 8) => |array| each(array, f64::as_),
-        (TypeChar::Int, 1) => |array| each(array, i8::as_),
-        (TypeChar::Int, 2) => |array| each(array, i16::as_),
-        (TypeChar::Int, 4) => |array| each(array, i32::as_),
-        (TypeChar::Int, 8) => |array| each(array, i64::as_),
-        (TypeChar::Uint, 1) => |array| each(array, u8::as_),
-        (TypeChar::Uint, 2) => |array| each(array, u16::as_),
-        (TypeChar::Uint, 4) => |array| each(array, u32::as_),
-        (TypeChar::Uint, 8) => |array| each(array, u64::as_),
-        _ => return None,
-    })
 }

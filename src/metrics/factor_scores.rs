@@ -26,6 +26,11 @@ pub fn score(
     if options.names(Metric::Recon) || options.names(Metric::Fid) {
         result.note("`recon` and `fid` need a model and its images, and these are only codes.");
     }
+    if codes.sizes_assumed {
+        result.note(
+            "`logits` is taken as one categorical variable; if it is several, give --categories.",
+        );
+    }
     if options.wants_factors() {
         let rows = draws::points(codes.points(), options.points, options.seed);
         add((codes, &rows), (factors, &rows), options, &mut result);

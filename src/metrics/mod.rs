@@ -1,7 +1,7 @@
 //! How well a model reconstructs, how well its codes separate the true factors, and FID.
 //!
-//! [`evaluate`] scores a model on images, [`score`] scores anyone's codes, and [`compare`] gives the
-//! FID of two sets of images. `docs/metrics.md` has the definitions.
+//! [`evaluate`] scores a model on images, [`score`] scores anyone's codes, and [`compare`] and
+//! [`compare_files`] give the FID of two sets of images. `docs/metrics.md` has the definitions.
 //!
 //! ```
 //! use lievae::data::Factors;
@@ -41,7 +41,7 @@ pub use arrays::{factors_from_values, read_factors};
 pub use categories::CategoryMatch;
 pub use evaluation::Evaluation;
 pub use factor_scores::score;
-pub use fid::{Inception, Moments, Provenance, Variant, compare};
+pub use fid::{Inception, Moments, Provenance, Variant, compare, compare_files};
 pub use fvm::Protocol;
 pub use model::evaluate;
 pub use options::{Generated, Metric, Options};

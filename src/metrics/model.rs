@@ -95,18 +95,17 @@ pub fn evaluate(
                 draw(&Codes { mu, logvar, logits }, options.seed)
             }
         };
-        let generated = |start: usize, count: usize| {
-            let [t, logits] = [&t, &logits].map(|all| all.rows(start..start + count));
-            // As bytes, since published FID is of saved pictures.
-            let decoded = model.decode(&t, &logits)?.data;
-            Ok(decoded.iter().map(|x| (x * 255.0).round() as u8).collect())
-        };
         let made = fid::Images {
             count: for_fid,
-            shape: data.shape(),
-            read: Box::new(generated),
+            features: Box::new(|inception, rows| {
+                let [t, logits] = [&t, &logits].map(|all| all.rows(rows.clone()));
+                // As bytes, since published FID is of saved pictures.
+                let decoded = model.decode(&t, &logits)?.data;
+                let pixels = Vec::from_iter(decoded.iter().map(|x| (x * 255.0).round() as u8));
+                inception.features(&pixels, data.shape())
+            }),
         };
-        let real = fid::Images::of(data, &images[..for_fid]);
+        let real = fid::Images::of(data, images[..for_fid].to_vec());
         fid::add(&inception, [real, made], &mut result)?;
         result.fid_of = result.fid_images.map(|_| options.fid_of);
     }

@@ -13,6 +13,8 @@ pub struct Representation {
     pub(super) logvar: Option<Vec<f64>>,
     /// For each categorical variable, each point's likeliest category.
     pub(super) categories: Vec<Vec<usize>>,
+    /// Whether the logits were taken as one variable for want of sizes.
+    pub(super) sizes_assumed: bool,
 }
 
 impl Representation {
@@ -33,6 +35,7 @@ impl Representation {
             mu,
             logvar: None,
             categories: Vec::new(),
+            sizes_assumed: false,
         })
     }
 

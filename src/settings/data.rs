@@ -109,13 +109,19 @@ impl Trained {
     /// The images that the run set aside and never trained on, or `None` if `held_out` is 0.
     ///
     /// # Errors
-    /// Those of [`Settings::open_data`]; [`Error::Input`] if the number of images has changed, since
-    /// the share would then include some that the model has seen.
+    /// Those of [`Settings::open_all`] and [`held_out_of`](Self::held_out_of).
     pub fn open_held_out(&self) -> Result<Option<Box<dyn Dataset>>, Error> {
-        if self.settings.held_out == 0.0 {
-            return Ok(None);
-        }
-        let [training, held_out] = data::split(self.settings.open_all()?, self.settings.held_out)?;
+        let open = || self.held_out_of(self.settings.open_all()?);
+        (self.settings.held_out > 0.0).then(open).transpose()
+    }
+
+    /// The share that the run set aside, out of `all` of its images.
+    ///
+    /// # Errors
+    /// Those of [`data::split`]; [`Error::Input`] if the number of images has changed, since the
+    /// share would then include some that the model has seen.
+    pub fn held_out_of(&self, all: Box<dyn Dataset>) -> Result<Box<dyn Dataset>, Error> {
+        let [training, held_out] = data::split(all, self.settings.held_out)?;
         if training.len() != self.images {
             return Err(Error::Input(format!(
                 "the run trained on {} images and its data now gives {}, so its held-out share is no longer known",
@@ -123,6 +129,6 @@ impl Trained {
                 training.len()
             )));
         }
-        Ok(Some(held_out))
+        Ok(held_out)
     }
 }

@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::process::Command;
 
+use lievae::data::ImageShape;
+use lievae::metrics::{Inception, Moments};
 use lievae::{Device, Run};
 use npyz::half::f16;
 use serde_json::Value;
@@ -194,6 +196,8 @@ fn bad_arrays_and_wrong_calls_are_explained() {
         ),
         (npy("<f4", &[POINTS, 3], &codes[1..]), "truncated"),
         (npy("<f4", &[1 << 40, 3], &codes), "truncated"),
+        (npy("<f4", &[1 << 40, 1 << 40], &codes), "truncated"),
+        (npy("|O8", &[POINTS, 3], &codes), "pickle"),
         (npy("<f4", &[60, 2, 3], &codes), "not a row of numbers"),
         (npy("<f4", &[0, 3], &[]), "empty"),
         (npy("<c8", &[POINTS, 3], &codes), "not real numbers"),
@@ -223,8 +227,7 @@ fn a_run_scores_as_its_encoded_arrays_do() {
     let sandbox = Sandbox::with_run("");
     let of_run = sandbox.json("evaluate run --factors factors.npy --seed 5");
     sandbox.json("encode run --out encoded.npz");
-    let of_arrays = sandbox
-        .json("evaluate --codes encoded.npz --factors factors.npy --categories 2,3 --seed 5");
+    let of_arrays = sandbox.json("evaluate --codes encoded.npz --factors factors.npy --seed 5");
     for key in "fvm fvm_continuous beta_vae mig sap dci_disentanglement dci_completeness dci_informativeness category_nmi".split(' ') {
         assert!(of_run[key].is_f64() && of_run[key] == of_arrays[key], "{key}");
     }
@@ -235,13 +238,93 @@ fn a_run_scores_as_its_encoded_arrays_do() {
         "evaluate --codes encoded.npz --factors factors.npy --fvm-protocol cfasl",
         0,
     );
-    assert!(text.contains("protocol cfasl") && notes.contains("give --categories"));
+    assert!(text.contains("protocol cfasl") && !notes.contains("give --categories"));
+    let member = || npy("<f4", &[POINTS, 3], &matrix(POINTS, 3, code));
+    sandbox.write_npz("theirs.npz", &[("mu", member()), ("logits", member())]);
+    let theirs = "evaluate --codes theirs.npz --factors factors.npy --metrics categories";
+    assert!(sandbox.call(theirs, 0)[1].contains("give --categories"));
+    assert_eq!(
+        sandbox.json(&format!("{theirs} --categories 1,2"))["categories"][2]["variable"],
+        1
+    );
     sandbox.fails(
         "--codes encoded.npz --factors factors.npy --categories 2,2",
         1,
         "5 columns",
     );
     sandbox.fails("run --metrics fvm", 1, "no factors");
+}
+
+#[test]
+fn factors_from_a_file_follow_the_held_out_share() {
+    let sandbox = Sandbox::with_run("--set held_out=0.5");
+    let given = sandbox.json("evaluate run --factors factors.npy --metrics mig,sap");
+    assert_eq!(given["points"], POINTS / 2);
+    assert!(given["data"].to_string().contains("held-out"));
+
+    // A table beside the images takes another way to the same rows.
+    let row = |i| format!("{},{}\n", factor(i, 0), factor(i, 1));
+    sandbox.write(
+        "images.csv",
+        String::from_iter((0..POINTS).map(row)).as_bytes(),
+    );
+    let beside = sandbox.json("evaluate run --metrics mig,sap");
+    for key in ["mig", "sap", "sap_continuous"] {
+        assert!(given[key].is_f64() && given[key] == beside[key], "{key}");
+    }
+
+    let all = sandbox.json("evaluate run --data images.npy --factors factors.npy --metrics mig");
+    assert_eq!(all["points"], POINTS);
+    sandbox.write("half.npy", &npy("<i8", &[60, 2], &matrix(60, 2, factor)));
+    sandbox.fails("run --factors half.npy", 1, "each of the 120 images");
+    sandbox.fails("run --factors images.csv", 1, "read with its images");
+}
+
+#[test]
+fn fid_takes_each_picture_from_its_own_size() {
+    let sandbox = Sandbox::new();
+    let path = |name: &str| sandbox.0.path().join(name);
+    fid::save(&fid::weights(1008), &path("w.safetensors"));
+    let inception = Inception::open(&path("w.safetensors")).unwrap();
+    let folders = [
+        ("large", [[150, 200, 3]; 2]),
+        ("mixed", [[20, 31, 1], [330, 90, 3]]),
+    ];
+    let [large, mixed] = folders.map(|(folder, shapes)| {
+        fs::create_dir(path(folder)).unwrap();
+        let mut moments = Moments::default();
+        for (seed, [height, width, channels]) in (0..).zip(shapes) {
+            let shape = ImageShape {
+                height,
+                width,
+                channels,
+            };
+            let pixels =
+                Vec::from_iter((0..shape.bytes()).map(|k| (256.0 * uniform(seed, k)) as u8));
+            let file = File::create(path(&format!("{folder}/{seed}.png"))).unwrap();
+            let mut png = png::Encoder::new(file, width as u32, height as u32);
+            png.set_color([png::ColorType::Grayscale, png::ColorType::Rgb][channels / 3]);
+            png.write_header()
+                .unwrap()
+                .write_image_data(&pixels)
+                .unwrap();
+            moments
+                .add(&inception.features(&pixels, shape).unwrap())
+                .unwrap();
+        }
+        moments
+    });
+    let expected = large.distance(&mixed).unwrap();
+    let call = "--fid large mixed --weights w.safetensors";
+    let found = sandbox.json(&format!("evaluate {call}"))["fid"]
+        .as_f64()
+        .unwrap();
+    // Other batches may round f32 otherwise.
+    assert!((found / expected - 1.0).abs() < 1e-4, "{found} {expected}");
+    assert!(!path("cache").exists());
+
+    sandbox.write("mixed/broken.png", b"\x89PNG\r\n\x1a\n");
+    sandbox.fails(call, 1, "broken.png: it is truncated");
 }
 
 #[test]

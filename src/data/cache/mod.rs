@@ -99,7 +99,9 @@ impl Cache {
         // An entry with the source's own labels serves every choice of factors.
         options.factors = FactorSource::Own;
         let mut found = find(&options);
-        if matches!(choice, FactorSource::None | FactorSource::Table(_)) && found.is_none() {
+        // Faulty labels in the source are no obstacle where they would not be used.
+        let unused = || *choice == FactorSource::None || Beside::find(path, choice, true).is_some();
+        if found.is_none() && unused() {
             found = self
                 .convert_once(path, &key, &stamp, &options, &name, &find)
                 .map(Some)

@@ -22,8 +22,9 @@ use serde::{Deserialize, Serialize};
 use super::formats::{self, Found};
 use super::progress::Progress;
 use super::{Cause, ImageShape, Options};
-pub use image::{Image, Samples};
-use plan::{Plan, Seen, given_range};
+pub use image::{Image, Samples, kept};
+pub use plan::given_range;
+use plan::{Plan, Seen};
 
 /// All that a conversion gives besides the pixels.
 #[derive(Serialize, Deserialize)]

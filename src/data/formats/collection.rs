@@ -199,7 +199,9 @@ impl Collection {
     fn of<T>(mut members: Vec<(Box<str>, T)>, store: impl FnOnce(Vec<T>) -> Store) -> Self {
         let all = members.len();
         members.retain(|(name, _)| !name.split('/').any(is_litter));
-        members.sort_by(|(a, _), (b, _)| a.split('/').cmp(b.split('/')));
+        // Part by part, which is byte by byte if a slash comes before all else.
+        let key = |byte| if byte == b'/' { 0 } else { byte };
+        members.sort_by(|(a, _), (b, _)| a.bytes().map(key).cmp(b.bytes().map(key)));
         let litter = all - members.len();
         let (names, places) = members.into_iter().unzip();
         Self {

@@ -106,15 +106,16 @@ impl Header {
         })
     }
 
-    /// The numbers that are the rest of `stream`, in row-major order if they are a table.
+    /// The numbers that are the rest of `stream`, in row-major order if they are a table: if at
+    /// most one axis after the first is longer than 1.
     pub fn table(&self, mut stream: impl Read) -> Result<Vec<f64>, Cause> {
         let mut bytes = Vec::new();
         stream.read_to_end(&mut bytes).map_err(Cause::damaged)?;
         self.expect_bytes(bytes.len() as u64)?;
         let values = self.element.decode(&bytes, |number| number);
         Ok(match self.dims[..] {
-            [rows, width] if self.column_major => {
-                let (rows, width) = (rows as usize, width as usize);
+            [rows @ (1..), _, ..] if self.column_major => {
+                let (rows, width) = (rows as usize, values.len() / rows as usize);
                 (0..values.len())
                     .map(|i| values[i % width * rows + i / width])
                     .collect()

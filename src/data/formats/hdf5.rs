@@ -30,7 +30,7 @@ pub fn read(path: &Path, sink: &Sink) -> Result<Found, Stop> {
     let images = file.dataset(&chosen.name).map_err(Cause::from)?;
     let element = element(&images.datatype().map_err(Cause::from)?)?;
     let layout = Layout::new(&chosen.dims, false, sink.options)?;
-    let factors = labels::in_file(&members, chosen, &layout, sink.options, |name| {
+    let found = labels::in_file(&members, chosen, &layout, sink.options, |name| {
         let table = file.dataset(name)?;
         let Ok(element) = self::element(&table.datatype()?) else {
             return Ok(None);
@@ -58,11 +58,7 @@ pub fn read(path: &Path, sink: &Sink) -> Result<Found, Stop> {
     let rendered = file
         .attr_string(render::ATTRIBUTE)
         .is_ok_and(|mark| mark == render::MARK);
-    Ok(Found {
-        factors,
-        rendered,
-        ..Found::default()
-    })
+    Ok(Found { rendered, ..found })
 }
 
 /// The type of what [`bytes`] gives, which is in this machine's byte order.

@@ -22,20 +22,21 @@ pub fn read(path: &Path, mut file: File, sink: &Sink) -> Result<Found, Stop> {
     }
     let members = Vec::from_iter(file.arrays().iter().map(|array| Member {
         name: array.name().into(),
-        dims: array.size().iter().map(|&size| size as u64).collect(),
+        dims: match array.size()[..] {
+            // MATLAB has no flat arrays, and SciPy saves one as a row.
+            [1, length] => vec![length as u64],
+            ref sizes => sizes.iter().map(|&size| size as u64).collect(),
+        },
     }));
     let images = choose(&members, sink.options)?;
     let layout = Layout::new(&images.dims, true, sink.options)?;
-    let factors = labels::in_file(&members, images, &layout, sink.options, |name| {
+    let found = labels::in_file(&members, images, &layout, sink.options, |name| {
         let (header, bytes) = array(&file, name)?;
         header.table(bytes).map(Some)
     })?;
     let (header, bytes) = array(&file, &images.name)?;
     header.convert(Cursor::new(bytes), sink)?;
-    Ok(Found {
-        factors,
-        ..Found::default()
-    })
+    Ok(found)
 }
 
 pub fn parse(contents: &[u8]) -> Result<MatFile, Cause> {
@@ -53,7 +54,7 @@ pub fn parse(contents: &[u8]) -> Result<MatFile, Cause> {
     if end > contents.len() {
         return Err(Cause::damaged("a variable runs past its end"));
     }
-    MatFile::parse(contents).map_err(Cause::damaged)
+    MatFile::parse(contents).map_err(|_| Cause::Matlab)
 }
 
 fn array<'a>(file: &'a MatFile, name: &str) -> Result<(Header, &'a [u8]), Cause> {

@@ -9,6 +9,7 @@ mod matlab;
 mod numpy;
 mod picture;
 mod pictures;
+mod unconverted;
 
 use std::fs::File;
 use std::io::{BufReader, Read, Seek};
@@ -24,7 +25,9 @@ pub use array::{Layout, Member};
 use collection::Collection;
 pub use collection::{resolve, walk};
 pub use flat::idx_labels;
+pub use numpy::header as npy_header;
 pub use pictures::is_picture;
+pub use unconverted::Pictures;
 
 /// Where HDF5 puts its signature: first, or after a block of the writer's own.
 const HDF5_STARTS: [usize; 5] = [0, 512, 1024, 2048, 4096];
@@ -73,6 +76,19 @@ fn format_of(head: &[u8]) -> Result<Format, Cause> {
     })
 }
 
+fn format_of_file(file: &mut File) -> Result<Format, Cause> {
+    let mut head = Vec::new();
+    let filled = file.take(8192).read_to_end(&mut head);
+    filled.and_then(|_| file.rewind()).map_err(Cause::Io)?;
+    format_of(&head)
+}
+
+/// Whether a zip is NumPy's, and not one of pictures.
+fn is_npz(zip: &Collection) -> bool {
+    let count = |is: fn(&str) -> bool| zip.names.iter().filter(|name| is(name)).count();
+    count(|name| name.ends_with(".npy")) > count(is_picture)
+}
+
 /// Reads the file or folder at `path`.
 pub fn read(path: &Path, sink: &Sink) -> Result<Found, Stop> {
     guarded(|| match path.is_dir() {
@@ -82,10 +98,7 @@ pub fn read(path: &Path, sink: &Sink) -> Result<Found, Stop> {
 }
 
 fn read_file(path: &Path, mut file: File, unpacked: bool, sink: &Sink) -> Result<Found, Stop> {
-    let mut head = Vec::new();
-    let filled = (&file).take(8192).read_to_end(&mut head);
-    filled.and_then(|_| file.rewind()).map_err(Cause::Io)?;
-    match format_of(&head)? {
+    match format_of_file(&mut file)? {
         Format::Gzip | Format::Hdf5 | Format::Picture if unpacked => Err(Cause::Unpack.into()),
         Format::Gzip => {
             let plain = sink.spool(MultiGzDecoder::new(BufReader::new(file)))?;
@@ -100,9 +113,7 @@ fn read_file(path: &Path, mut file: File, unpacked: bool, sink: &Sink) -> Result
         Format::Zip => {
             let archive = collection::open_zip(file)?;
             let collection = Collection::zip(archive.clone());
-            let count =
-                |is: fn(&str) -> bool| collection.names.iter().filter(|name| is(name)).count();
-            match count(|name| name.ends_with(".npy")) > count(is_picture) {
+            match is_npz(&collection) {
                 true => numpy::read_npz(archive, sink),
                 false => read_collection(&collection, sink),
             }

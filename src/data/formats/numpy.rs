@@ -32,17 +32,13 @@ pub fn read_npz(mut archive: Zip, sink: &Sink) -> Result<Found, Stop> {
     let layout = open(&mut archive, &images.name).and_then(|(header, ..)| {
         super::array::Layout::new(&header.dims, header.column_major, sink.options)
     })?;
-    let factors = labels::in_file(&members, images, &layout, sink.options, |name| {
+    let found = labels::in_file(&members, images, &layout, sink.options, |name| {
         let (header, _, member) = open(&mut archive, name)?;
         header.table(member).map(Some)
     })?;
     let (header, bytes, member) = open(&mut archive, &images.name)?;
     header.convert_stream(member, bytes, sink)?;
-    Ok(Found {
-        factors,
-        rendered,
-        ..Found::default()
-    })
+    Ok(Found { rendered, ..found })
 }
 
 /// A member's header, and the length and the stream of its values.
@@ -59,7 +55,7 @@ fn open<'a>(
 
 /// The header and its length. npyz's parser is not used: it panics if the dimensions overflow,
 /// allocates whatever length the file claims, and refuses the `64L` that Python 2 wrote.
-fn header(stream: &mut impl Read) -> Result<(Header, u64), Cause> {
+pub fn header(stream: &mut impl Read) -> Result<(Header, u64), Cause> {
     let bad = || Cause::damaged("its npy header is malformed");
     let mut read = |bytes: &mut [u8]| stream.read_exact(bytes).map_err(Cause::damaged);
     let (mut start, mut length) = ([0; 8], [0; 4]);

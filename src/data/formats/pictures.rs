@@ -30,6 +30,14 @@ pub fn is_picture(name: &str) -> bool {
 }
 
 pub fn read_all(collection: &Collection, sink: &Sink) -> Result<Found, Stop> {
+    let (members, note) = among(collection)?;
+    let mut found = read(collection, &members, sink)?;
+    found.notes.extend(note);
+    Ok(found)
+}
+
+/// The members that are pictures, of which there must be some, and a note on the others.
+pub fn among(collection: &Collection) -> Result<(Vec<usize>, Option<String>), Cause> {
     let (mut members, mut others) = (Vec::new(), BTreeMap::<_, usize>::new());
     for (member, name) in collection.names.iter().enumerate() {
         match is_picture(name) {
@@ -54,14 +62,10 @@ pub fn read_all(collection: &Collection, sink: &Sink) -> Result<Found, Stop> {
             false => format!(
                 "it has no pictures in PNG, JPEG, WebP, BMP or TIFF, only other files: {kinds}"
             ),
-        })
-        .into());
+        }));
     }
-    let mut found = read(collection, &members, sink)?;
-    found
-        .notes
-        .extend((!kinds.is_empty()).then(|| format!("Files not read as pictures: {kinds}")));
-    Ok(found)
+    let note = (!kinds.is_empty()).then(|| format!("Files not read as pictures: {kinds}"));
+    Ok((members, note))
 }
 
 pub fn read(collection: &Collection, members: &[usize], sink: &Sink) -> Result<Found, Stop> {

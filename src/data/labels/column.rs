@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::ranks;
+use super::{folded, ranks};
 
 /// What spreadsheets and data frames write for a value that is missing.
 const MISSING: [&str; 7] = ["", "na", "n/a", "nan", "null", "-", "?"];
@@ -65,7 +65,7 @@ pub fn levels<'a>(
                 ));
             }
             ranks(&Vec::from_iter(
-                distinct.iter().map(|(_, cell)| cell.to_lowercase()),
+                distinct.iter().map(|(_, cell)| folded(cell)),
             ))
         }
     };

@@ -4,7 +4,9 @@ mod beside;
 mod column;
 mod table;
 
-use super::formats::{Layout, Member};
+use unicode_normalization::UnicodeNormalization;
+
+use super::formats::{Found, Layout, Member};
 use super::{Cause, FactorSource, Factors, Options, dsprites, shapes3d};
 pub use beside::{Beside, Side};
 
@@ -14,16 +16,17 @@ const KEYS: [&str; 3] = ["latents_classes", "latents/classes", "labels"];
 /// Names that are taken for labels if they have a row for each image.
 const OTHER_KEYS: [&str; 4] = ["factors", "latents_values", "label", "y"];
 
-/// The factors in a file of arrays. `read` gives a table's numbers by rows, or `None` if it has none.
+/// The factors in a file of arrays, or a note on what gave none. `read` gives a table's numbers by
+/// rows, or `None` if it has none.
 pub fn in_file(
     members: &[Member],
     images: &Member,
     layout: &Layout,
     options: &Options,
     mut read: impl FnMut(&str) -> Result<Option<Vec<f64>>, Cause>,
-) -> Result<Option<Factors>, Cause> {
+) -> Result<Found, Cause> {
     if !matches!(options.factors, FactorSource::Auto | FactorSource::Own) {
-        return Ok(None);
+        return Ok(Found::default());
     }
     // Masks or pictures cannot be factors.
     let is_table = |member: &&Member| matches!(member.dims[..], [(1..)] | [(1..), (1..)]);
@@ -54,17 +57,30 @@ pub fn in_file(
     } else {
         other.or(usual)
     };
-    match found {
+    let factors = match found {
         Some(Member { name, dims }) => {
             expect_rows(dims, layout.count)?;
             let factors = read(name)?.map(|values| of_numbers(name, &values, layout.count));
             // Under any other name, numbers that cannot be factors were not meant to be.
             factors
                 .filter(|factors| factors.is_ok() || KEYS.contains(&&**name))
-                .transpose()
+                .transpose()?
         }
-        None => Ok(mpi3d(layout)),
-    }
+        None => mpi3d(layout),
+    };
+    let others = members
+        .iter()
+        .filter(|member| member.dims.len() < 3 && member.name != images.name);
+    let others =
+        Vec::from_iter(others.take(10).map(|member| format!("`{}`", member.name))).join(", ");
+    let note = format!(
+        "No factors come from its {others}; they need the name `labels`, and a row of numbers for each image"
+    );
+    Ok(Found {
+        notes: Vec::from_iter((factors.is_none() && !others.is_empty()).then_some(note)),
+        factors,
+        ..Found::default()
+    })
 }
 
 fn expect_rows(dims: &[u64], count: usize) -> Result<(), Cause> {
@@ -119,11 +135,23 @@ fn of_numbers(key: &str, values: &[f64], count: usize) -> Result<Factors, Cause>
         }
         _ => None,
     };
+    Ok(official.unwrap_or_else(|| of_values("label", width, values)))
+}
+
+/// Factors named `{stem}_0`, …, from whole rows of `width` finite numbers. Each is indexed by rank.
+/// Fractions that differ by less than a millionth of their factor's range are one value.
+pub fn of_values(stem: &str, width: usize, values: &[f64]) -> Factors {
     let column = |k: usize| {
-        let values = Vec::from_iter(values[k..].iter().step_by(width).copied());
-        (format!("label_{k}"), ranks(&values))
+        let column = Vec::from_iter(values.iter().skip(k).step_by(width).copied());
+        let end = |pick: fn(f64, f64) -> f64| column.iter().copied().reduce(pick).unwrap_or(0.0);
+        let rounding = match column.iter().any(|x| x.fract() != 0.0) {
+            true => 1e-6 * (end(f64::max) - end(f64::min)),
+            false => 0.0,
+        };
+        let ranks = ranks_by(&column, |level, next| next - level <= rounding);
+        (format!("{stem}_{k}"), ranks)
     };
-    Ok(official.unwrap_or_else(|| of_columns((0..width).map(column).collect())))
+    of_columns((0..width).map(column).collect())
 }
 
 /// `None` unless every value is one of those spaced evenly over its factor's range.
@@ -182,13 +210,23 @@ pub fn in_names(names: &[Box<str>]) -> Option<Factors> {
 
 /// Each value's place among the distinct values, none of which may be NaN.
 fn ranks<T: PartialOrd + Clone>(values: &[T]) -> Vec<u32> {
+    ranks_by(values, T::eq)
+}
+
+/// As [`ranks`], where `same` says whether a level and a value above it count as one.
+fn ranks_by<T: PartialOrd + Clone>(values: &[T], same: impl Fn(&T, &T) -> bool) -> Vec<u32> {
     let mut levels = values.to_vec();
     levels.sort_unstable_by(|a, b| a.partial_cmp(b).expect("no value is NaN"));
-    levels.dedup();
+    levels.dedup_by(|next, level| same(level, next));
     values
         .iter()
-        .map(|value| levels.partition_point(|level| level < value) as u32)
+        .map(|value| levels.partition_point(|level| level <= value) as u32 - 1)
         .collect()
+}
+
+/// Text without its case, and with one spelling of each accent: macOS stores "é" as two characters.
+fn folded(text: &str) -> String {
+    text.to_lowercase().nfd().collect()
 }
 
 /// From one or more named columns of ranks.

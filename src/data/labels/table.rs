@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use csv::{ReaderBuilder, StringRecord, Trim};
 
 use super::column::{is_number, levels};
-use super::of_columns;
+use super::{folded, of_columns};
 use crate::data::Factors;
 use crate::data::formats::is_picture;
 
@@ -298,7 +298,7 @@ impl Table {
 
 /// A path and each shorter ending of it, without the case, slashes and zeros that spreadsheets change.
 fn endings(path: &str) -> impl Iterator<Item = String> + use<> {
-    let path = path.to_lowercase().replace('\\', "/");
+    let path = folded(path).replace('\\', "/");
     let shorter = |path: &String| Some(path.split_once('/')?.1.to_owned());
     std::iter::successors(Some(path), shorter).map(|path| {
         path.parse::<u64>()

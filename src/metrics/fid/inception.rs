@@ -111,16 +111,24 @@ impl Inception {
                 pixels.len()
             )));
         }
-        let batches: Vec<_> = pixels
-            .par_chunks(BATCH * bytes)
+        let images = Vec::from_iter(pixels.chunks(bytes));
+        self.features_of(&images, |&image| Ok((image, shape)))
+    }
+
+    /// The features of images of any sizes, which `read` gives as they are needed.
+    pub(super) fn features_of<T: Sync, P: AsRef<[u8]>>(
+        &self,
+        images: &[T],
+        read: impl Fn(&T) -> Result<(P, ImageShape), Error> + Sync,
+    ) -> Result<Array, Error> {
+        let batches: Vec<_> = images
+            .par_chunks(BATCH)
             .map_init(Scratch::default, |scratch, batch| {
-                self.network.features(batch, shape, scratch)
+                let batch: Vec<_> = batch.iter().map(&read).collect::<Result<_, _>>()?;
+                Ok(self.network.features(&batch, scratch))
             })
-            .collect();
-        Ok(Array::new(
-            &[pixels.len() / bytes, FEATURES],
-            batches.concat(),
-        ))
+            .collect::<Result<_, Error>>()?;
+        Ok(Array::new(&[images.len(), FEATURES], batches.concat()))
     }
 }
 

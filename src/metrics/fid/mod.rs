@@ -7,7 +7,11 @@ mod maps;
 mod network;
 mod winograd;
 
+use std::ops::{Deref, Range};
+use std::path::Path;
+
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use lievae_backend::Array;
 
 pub use frechet::Moments;
 pub use inception::{Inception, Provenance};
@@ -16,7 +20,7 @@ pub use network::Variant;
 use super::draws::points;
 use super::{Evaluation, Options};
 use crate::Error;
-use crate::data::{Dataset, ImageShape, read_batch};
+use crate::data::{self, Cache, Cause, Dataset, Pictures, Size, read_batch};
 
 /// The batches that each thread gets of the images in memory at once.
 const BATCHES: usize = 16;
@@ -32,11 +36,77 @@ pub fn compare(
     second: &dyn Dataset,
     options: &Options,
 ) -> Result<Evaluation, Error> {
-    let [a, b] = [first, second].map(|data| points(data.len(), options.fid_images, options.seed));
-    let sides = [Images::of(first, &a), Images::of(second, &b)];
-    let mut result = Evaluation::default();
+    let sides = [first, second].map(|data| Images::of(data, drawn(data.len(), options)));
+    between(
+        sides,
+        first.len().max(second.len()),
+        options,
+        Evaluation::default(),
+    )
+}
+
+/// [`compare`] for two files or folders, which are read with `reading`. Under [`Size::Stored`], the
+/// default, each picture goes from its own size straight to Inception's, as in published FID.
+///
+/// # Errors
+/// Those of [`compare`] and [`Cache::open_with`].
+pub fn compare_files(
+    paths: [&Path; 2],
+    reading: &data::Options,
+    options: &Options,
+) -> Result<Evaluation, Error> {
+    reading
+        .check()
+        .map_err(|problem| data::Error::Invalid(problem.into()))?;
+    let (mut result, mut most) = (Evaluation::default(), 0);
+    let mut open = |path: &Path| -> Result<Images, Error> {
+        let mut note = |note: &String| result.note(format!("{}: {note}", path.display()));
+        let own_sizes = reading.image_size == Size::Stored;
+        if own_sizes && let Some(pictures) = Pictures::open(path)? {
+            pictures.note.iter().for_each(note);
+            most = most.max(pictures.count());
+            let indices = drawn(pictures.count(), options);
+            return Ok(Images {
+                count: indices.len(),
+                features: Box::new(move |inception, rows| {
+                    inception
+                        .features_of(&indices[rows], |&index| Ok(pictures.read(index, reading)?))
+                }),
+            });
+        }
+        let data = Cache::user()?.open_with(path, reading)?;
+        // The cache holds one size, which for pictures need not be theirs.
+        if own_sizes && data.file_name(0).is_some() {
+            Err(data::Error::File {
+                path: path.into(),
+                cause: Cause::Unpack,
+            })?;
+        }
+        data.notes().iter().for_each(&mut note);
+        let description = data.description();
+        if !path.ends_with(&description) {
+            note(&format!("Read as {description}"));
+        }
+        most = most.max(data.len());
+        let indices = drawn(data.len(), options);
+        Ok(Images::of(data, indices))
+    };
+    let sides = [open(paths[0])?, open(paths[1])?];
+    between(sides, most, options, result)
+}
+
+fn drawn(count: usize, options: &Options) -> Vec<usize> {
+    points(count, options.fid_images, options.seed)
+}
+
+/// `most` is the number of images in the larger of the sets that `sides` were drawn from.
+fn between(
+    sides: [Images; 2],
+    most: usize,
+    options: &Options,
+    mut result: Evaluation,
+) -> Result<Evaluation, Error> {
     add(&network(options)?, sides, &mut result)?;
-    let most = first.len().max(second.len());
     if most > options.fid_images {
         result.note(format!(
             "`fid` is of a random {} images of {most}; --fid-images sets that limit.",
@@ -50,27 +120,24 @@ pub(super) fn network(options: &Options) -> Result<Inception, Error> {
     (options.fid_weights.as_deref()).map_or_else(Inception::standard, Inception::open)
 }
 
-/// Gives the pixels of so many images, from a start.
-type Read<'a> = Box<dyn FnMut(usize, usize) -> Result<Vec<u8>, Error> + 'a>;
+/// Gives the features of a range of images.
+type Features<'a> = Box<dyn FnMut(&Inception, Range<usize>) -> Result<Array, Error> + 'a>;
 
 /// One side of the distance.
 pub(super) struct Images<'a> {
     pub count: usize,
-    pub shape: ImageShape,
-    pub read: Read<'a>,
+    pub features: Features<'a>,
 }
 
 impl<'a> Images<'a> {
-    pub fn of(data: &'a dyn Dataset, indices: &'a [usize]) -> Self {
-        let read = |start: usize, count: usize| {
-            let mut pixels = vec![0; count * data.shape().bytes()];
-            read_batch(data, &indices[start..start + count], &mut pixels);
-            Ok(pixels)
-        };
+    pub fn of<'d>(data: impl Deref<Target = dyn Dataset + 'd> + 'a, indices: Vec<usize>) -> Self {
         Self {
             count: indices.len(),
-            shape: data.shape(),
-            read: Box::new(read),
+            features: Box::new(move |inception, rows| {
+                let mut pixels = vec![0; rows.len() * data.shape().bytes()];
+                read_batch(&*data, &indices[rows], &mut pixels);
+                inception.features(&pixels, data.shape())
+            }),
         }
     }
 }
@@ -95,7 +162,7 @@ pub(super) fn add(
     for (mut side, moments) in sides.into_iter().zip(&mut moments) {
         for start in (0..side.count).step_by(chunk) {
             let count = chunk.min(side.count - start);
-            moments.add(&inception.features(&(side.read)(start, count)?, side.shape)?)?;
+            moments.add(&(side.features)(inception, start..start + count)?)?;
             bar.inc(count as u64);
         }
     }

@@ -87,9 +87,14 @@ impl Network {
     }
 
     /// [`FEATURES`] numbers for each of a few images.
-    pub fn features(&self, pixels: &[u8], shape: ImageShape, scratch: &mut Scratch) -> Vec<f32> {
-        let early = |image| run(&self.early, &Maps::resized(image, shape, SIDE), scratch);
-        let batch = Maps::stacked(pixels.chunks(shape.bytes()).map(early));
+    pub fn features(
+        &self,
+        images: &[(impl AsRef<[u8]>, ImageShape)],
+        scratch: &mut Scratch,
+    ) -> Vec<f32> {
+        let resized =
+            (images.iter()).map(|(pixels, shape)| Maps::resized(pixels.as_ref(), *shape, SIDE));
+        let batch = Maps::stacked(resized.map(|image| run(&self.early, &image, scratch)));
         batch.map_or_else(Vec::new, |batch| run(&self.late, &batch, scratch).means())
     }
 }
