@@ -39,6 +39,15 @@ impl Inference {
             ] {
                 write_array(&mut zip, name, &array.shape, [Ok(array.data.clone())], path)?;
             }
+            let sizes = self.about.settings.categories.iter().map(|&k| k as i64);
+            let sizes = Vec::from_iter(sizes.filter(|_| !codes.logits.data.is_empty()));
+            write_array(
+                &mut zip,
+                "category_sizes",
+                &[sizes.len()],
+                [Ok(sizes)],
+                path,
+            )?;
             if reconstruct {
                 let chunks = (0..count).step_by(CHUNK).map(|start| {
                     let rows = start..count.min(start + CHUNK);
