@@ -72,8 +72,8 @@ impl Sweep {
                 }
                 note(&submitted.text);
                 if self.wait {
- wait(&plan);
-}
+                    wait(&plan);
+                }
             }
             (false, false) if self.table => {}
             (false, false) => plan.run(&launcher, &*stop_on_signals()?, &note)?,
@@ -122,15 +122,13 @@ fn of_process(error: std::io::Error) -> Error {
 }
 
 fn stop_on_signals() -> Result<Arc<AtomicBool>, Error> {
-    use signal_hook::consts;
     let stop = Arc::new(AtomicBool::new(false));
-    for signal in [
-        consts::SIGINT,
-        consts::SIGTERM,
-        #[cfg(unix)]
-        consts::SIGUSR1,
-    ] {
-        signal_hook::flag::register(signal, stop.clone()).map_err(of_process)?;
+    #[cfg(unix)]
+    {
+        use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1};
+        for signal in [SIGINT, SIGTERM, SIGUSR1] {
+            signal_hook::flag::register(signal, stop.clone()).map_err(of_process)?;
+        }
     }
     Ok(stop)
 }
@@ -148,7 +146,10 @@ fn list(plan: &Plan) -> Result<Outcome, Error> {
     }
     let (count, folder) = (runs.len(), plan.folder().display().to_string());
     Ok(Outcome {
-        text: format!("{text}{} of {count} runs to do, in {folder}", count - finished),
+        text: format!(
+            "{text}{} of {count} runs to do, in {folder}",
+            count - finished
+        ),
         json: json!({ "folder": folder, "runs": runs }),
         success: true,
     })

@@ -56,7 +56,9 @@ pub(super) fn parse(
     let mut file: File = toml::from_str(text).map_err(in_plain_words)?;
     table::check_columns(&file.columns, &file.evaluate)?;
     let seeds = file.seeds.unwrap_or(vec![0]);
-    let variants = file.variants.map(|tables| tables.into_iter().map(Value::Table).collect());
+    let variants = file
+        .variants
+        .map(|tables| tables.into_iter().map(Value::Table).collect());
     let mut axes = vec![
         Axis::listed("data", Some("preset"), file.data)?,
         Axis::listed("models", Some("model"), file.models)?,
@@ -86,7 +88,10 @@ pub(super) fn parse(
         let mut span = count;
         let chosen = axes.iter().map(|axis| {
             span /= axis.choices.len();
-            (axis.title, &axis.choices[number / span % axis.choices.len()])
+            (
+                axis.title,
+                &axis.choices[number / span % axis.choices.len()],
+            )
         });
         let chosen: Vec<_> = chosen.collect();
         let job = job(&file.settings, &chosen, seeds[number % seeds.len()])?;
@@ -100,7 +105,12 @@ pub(super) fn parse(
     }
 
     let folder = folder.or(file.out.as_deref()).unwrap_or(usual_folder);
-    file.evaluate.fid_weights = file.evaluate.fid_weights.as_deref().map(absolute).transpose()?;
+    file.evaluate.fid_weights = file
+        .evaluate
+        .fid_weights
+        .as_deref()
+        .map(absolute)
+        .transpose()?;
     Ok(Sweep {
         format: FORMAT,
         folder: absolute(folder)?,
@@ -254,7 +264,7 @@ fn absolute(path: &Path) -> Result<PathBuf, String> {
 
 /// A name as one word that no shell or file system reads anything into.
 fn file_name(name: &str) -> String {
-    let lower = name.to_lowercase();
+    let lower = name.to_lowercase().replace("=[", "=");
     let words = lower.split(|c: char| !c.is_alphanumeric() && !"._=".contains(c));
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
     let word = words.join("-");

@@ -33,9 +33,10 @@ impl Table {
             lengths.fold(3, usize::max)
         };
         let widths: Vec<_> = (0..lines[0].len()).map(width).collect();
-        let rule = widths.iter().enumerate().map(|(column, width)| {
-            "-".repeat(width - 1) + if column < names { "-" } else { ":" }
-        });
+        let rule = widths
+            .iter()
+            .enumerate()
+            .map(|(column, width)| "-".repeat(width - 1) + if column < names { "-" } else { ":" });
         lines.insert(1, rule.collect());
         let mut text = String::new();
         for line in lines {
@@ -62,7 +63,8 @@ impl Table {
     pub fn latex(&self) -> String {
         let Cells { lines, names } = self.cells();
         let alignment = "l".repeat(names) + &"r".repeat(lines[0].len() - names);
-        let mut text = format!("% Needs \\usepackage{{booktabs}}.\n\\begin{{tabular}}{{{alignment}}}\n");
+        let mut text =
+            format!("% Needs \\usepackage{{booktabs}}.\n\\begin{{tabular}}{{{alignment}}}\n");
         for (number, line) in lines.iter().enumerate() {
             if number == 0 {
                 text += "\\toprule\n";
@@ -73,7 +75,10 @@ impl Table {
             text += &format!("{} \\\\\n", cells.join(" & "));
         }
         text += "\\bottomrule\n\\end{tabular}\n\n{\\footnotesize\n";
-        for line in [CAPTION].into_iter().chain(self.sources.iter().map(String::as_str)) {
+        for line in [CAPTION]
+            .into_iter()
+            .chain(self.sources.iter().map(String::as_str))
+        {
             text += &format!("{}\n", latex(line));
         }
         text += "\\par}\n";
@@ -96,14 +101,20 @@ impl Table {
         let counts = 2 + usize::from(any(|row| row.unfinished > 0));
         let headings = (["data", "model", "variant"][..names].iter().copied())
             .chain(self.columns.iter().map(String::as_str))
-            .chain(["finished", "failed", "unfinished"][..counts].iter().copied());
+            .chain(
+                ["finished", "failed", "unfinished"][..counts]
+                    .iter()
+                    .copied(),
+            );
         let line = |row: &Row| {
             let scores = self.columns.iter().map(|name| {
                 let score = row.scores.get(name);
                 score.map_or("–".into(), |score| rounded(score, row.finished))
             });
             let tally = [row.finished, row.failed, row.unfinished].map(|count| count.to_string());
-            let labels = [&row.data, &row.model, &row.variant].into_iter().take(names);
+            let labels = [&row.data, &row.model, &row.variant]
+                .into_iter()
+                .take(names);
             let counted = tally.into_iter().take(counts);
             labels.cloned().chain(scores).chain(counted).collect()
         };
@@ -131,8 +142,9 @@ impl Table {
 
     fn csv_of_runs(&self) -> export::Table {
         let scores = self.measured.join(" ");
-        let columns =
-            format!("data model variant seed status {scores} steps precision images folder failure");
+        let columns = format!(
+            "data model variant seed status {scores} steps precision images folder failure"
+        );
         let records = self.runs.iter().map(|(job, status)| {
             let mut record: Value = json!(job);
             record["status"] = status.name().into();
@@ -160,6 +172,7 @@ fn rounded(&Statistic { mean, std, n }: &Statistic, finished: usize) -> String {
     let number = |value: f64| match size {
         10.0..1e6 => format!("{value:.2}"),
         0.0 | 0.01..10.0 => format!("{value:.3}"),
+        _ if value == 0.0 => "0".into(),
         _ => format!("{value:.2e}"),
     };
     let mut text = number(mean);
@@ -182,7 +195,11 @@ fn markdown(text: &str) -> String {
         if r"\`*_[]<>|&~$".contains(character) && !inside {
             escaped.push('\\');
         }
-        escaped.push(if character.is_control() { ' ' } else { character });
+        escaped.push(if character.is_control() {
+            ' '
+        } else {
+            character
+        });
     }
     escaped
 }
@@ -212,8 +229,10 @@ fn latex(text: &str) -> String {
         // At the start of a row these would be arguments of the `\\` or the rule before them.
         '[' | '*' => format!("{{{character}}}"),
         _ if character.is_control() => " ".into(),
-        _ => (SYMBOLS.split(' ').find_map(|entry| entry.strip_prefix(character)))
-            .map_or(character.into(), |name| format!("$\\{name}$")),
+        _ => (SYMBOLS
+            .split(' ')
+            .find_map(|entry| entry.strip_prefix(character)))
+        .map_or(character.into(), |name| format!("$\\{name}$")),
     };
     let text: String = text.chars().map(escaped).collect();
     // Twice, since the matches in a run of hyphens overlap.

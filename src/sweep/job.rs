@@ -171,14 +171,13 @@ impl<'a> Place<'a> {
             text.to_toml()?.parse().map_err(Error::at(&path))
         };
         let (before, now) = (table(&before)?, table(&self.job.settings)?);
-        let differs = |key: &&String| {
-            !key.starts_with("checkpoint_") && before.get(*key) != now.get(*key)
-        };
+        let differs =
+            |key: &&String| !key.starts_with("checkpoint_") && before.get(*key) != now.get(*key);
         let Some(key) = now.keys().chain(before.keys()).find(differs) else {
             return Ok(());
         };
-        let [before, now] = [&before, &now]
-            .map(|table| table.get(key).map_or("unset".into(), ToString::to_string));
+        let [before, now] =
+            [&before, &now].map(|table| table.get(key).map_or("unset".into(), ToString::to_string));
         Err(Error::Settings(format!(
             "{folder} was begun with `{key}` {before}, and the sweep now has it {now}; rename the entry, remove that folder, or choose another with --out"
         )))
@@ -187,18 +186,13 @@ impl<'a> Place<'a> {
     /// Forgets any failure, and gives the file of settings to train with.
     pub fn begin(&self) -> Result<PathBuf, Error> {
         self.check_unchanged()?;
-        self.forget_failure()?;
+        let failure = self.folder.join(FAILURE);
+        if failure.exists() {
+            fs::remove_file(&failure).map_err(Error::at(&failure))?;
+        }
         let asked = self.folder.join(ASKED);
         write_bytes(&asked, self.job.settings.as_bytes())?;
         Ok(asked)
-    }
-
-    pub fn forget_failure(&self) -> Result<(), Error> {
-        let path = self.folder.join(FAILURE);
-        match fs::remove_file(&path) {
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(Error::at(&path)(error)),
-            _ => Ok(()),
-        }
     }
 
     pub fn fail(&self, reason: &str) -> Result<(), Error> {

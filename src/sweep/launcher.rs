@@ -101,7 +101,9 @@ impl Launcher {
             log,
         };
         match attempt.train_and_evaluate(options) {
-            Ok(scores) => place.finish(&scores).map(|()| Status::Finished(scores.into())),
+            Ok(scores) => place
+                .finish(&scores)
+                .map(|()| Status::Finished(scores.into())),
             Err(Setback::Failed(reason)) => place.fail(&reason).map(|()| Status::Failed(reason)),
             Err(Setback::Stopped) => Ok(Status::Unfinished),
         }
@@ -126,7 +128,9 @@ impl Attempt<'_> {
         let model = Run::open(folder)?.model()?;
         Ok(Scores {
             format: FORMAT,
-            values: values.filter_map(|(value, name)| Some((name, value?))).collect(),
+            values: values
+                .filter_map(|(value, name)| Some((name, value?)))
+                .collect(),
             images: evaluation["data"].as_str().unwrap_or(&model.data).into(),
             steps: model.step,
             precision: model.settings.precision,
@@ -139,7 +143,12 @@ impl Attempt<'_> {
         let mut command = Command::new(&self.launcher.program);
         command.args([name, "--json", "--device", &self.launcher.device]);
         command.args(["--threads", &self.slot.threads.to_string()]);
-        command.envs(self.slot.gpu.iter().map(|gpu| ("CUDA_VISIBLE_DEVICES", gpu)));
+        command.envs(
+            self.slot
+                .gpu
+                .iter()
+                .map(|gpu| ("CUDA_VISIBLE_DEVICES", gpu)),
+        );
         command
     }
 
@@ -164,7 +173,10 @@ impl Attempt<'_> {
         }
         let all = fs::read(&log).map_err(Error::at(&log))?;
         let said = String::from_utf8_lossy(all.get(logged_before as usize..).unwrap_or_default());
-        let error = said.lines().rev().find_map(|line| line.strip_prefix("error: "));
+        let error = said
+            .lines()
+            .rev()
+            .find_map(|line| line.strip_prefix("error: "));
         let name = command.get_args().next().unwrap_or_default().display();
         Err(Setback::Failed(error.map_or_else(
             || format!("`lievae {name}` ended with {status}"),
@@ -200,10 +212,10 @@ fn ask_to_stop(child: &mut Child) -> io::Result<()> {
     }
 }
 
-/// The console gives Ctrl-C to the child as well.
+/// Without signals, a run goes back to its last checkpoint.
 #[cfg(not(unix))]
-fn ask_to_stop(_: &mut Child) -> io::Result<()> {
-    Ok(())
+fn ask_to_stop(child: &mut Child) -> io::Result<()> {
+    child.kill()
 }
 
 /// The options as `lievae evaluate` takes them.

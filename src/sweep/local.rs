@@ -105,7 +105,9 @@ fn gpus(device: &str) -> Vec<String> {
     }
     let list = std::env::var("CUDA_VISIBLE_DEVICES").unwrap_or_else(|_| {
         let mut query = Command::new("nvidia-smi");
-        let output = query.args(["--query-gpu=uuid", "--format=csv,noheader"]).output();
+        let output = query
+            .args(["--query-gpu=uuid", "--format=csv,noheader"])
+            .output();
         let listed = output.ok().filter(|output| output.status.success());
         listed.map_or(String::new(), |output| {
             String::from_utf8_lossy(&output.stdout).into()
@@ -127,7 +129,7 @@ fn slots(launcher: &Launcher, gpus: &[String], runs: usize) -> Vec<Slot> {
         (_, gpus) => gpus.max(1),
     };
     let count = launcher.jobs.map_or(usual, NonZero::get).min(runs);
-    let slot = |number| Slot {
+    let slot = |number: usize| Slot {
         threads: ((cores + number) / count).max(1),
         gpu: (!gpus.is_empty()).then(|| gpus[number % gpus.len()].clone()),
     };

@@ -32,7 +32,9 @@ pub(super) struct Options {
 
 impl Options {
     pub fn new(mut table: toml::Table) -> Result<Self, String> {
-        let setup = table.remove("setup").map_or(Ok(Vec::new()), Value::try_into);
+        let setup = table
+            .remove("setup")
+            .map_or(Ok(Vec::new()), Value::try_into);
         let requeues = table.remove("requeues").map_or(Ok(100), Value::try_into);
         let mut flags = Vec::new();
         for (key, value) in table {
@@ -171,7 +173,11 @@ impl Sweep {
         let at_once = launcher.jobs.map(|jobs| format!("%{jobs}"));
         let mut flags = vec![
             "--parsable".into(),
-            format!("--array=0-{}{}", jobs.len() - 1, at_once.unwrap_or_default()),
+            format!(
+                "--array=0-{}{}",
+                jobs.len() - 1,
+                at_once.unwrap_or_default()
+            ),
             format!("--job-name={name}"),
             format!("--output={}/%A_%a.log", text(&logs)?.replace('%', "%%")),
             "--open-mode=append".into(),
@@ -226,7 +232,9 @@ wait $!
 }
 
 fn text(path: &Path) -> Result<&str, Error> {
-    let text = path.to_str().ok_or("a path in a job script must be Unicode");
+    let text = path
+        .to_str()
+        .ok_or("a path in a job script must be Unicode");
     text.map_err(Error::at(path))
 }
 
@@ -244,7 +252,7 @@ fn call(command: &mut Command) -> Result<String, Error> {
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
         let prefix = format!("{}: ", program.display());
-        return Err(Error::at(&program)(said.replace(&prefix, "").trim()));
+        return Err(Error::at(&program)(said.trim().replace(&prefix, "")));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into())
 }

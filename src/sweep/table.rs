@@ -85,10 +85,16 @@ pub(super) fn check_columns(columns: &[String], options: &Options) -> Result<(),
     if options.points == 0 || options.fid_images == 0 {
         return Err("in [evaluate], `points` and `fid_images` must be above 0".into());
     }
-    for column in columns.iter().filter(|name| !OF_SUMMARY.contains(&name.as_str())) {
+    for column in columns
+        .iter()
+        .filter(|name| !OF_SUMMARY.contains(&name.as_str()))
+    {
         let metric = Metric::from_str(column, false).map_err(|_| {
             let known: Vec<_> = score_names().chain(OF_SUMMARY.map(Into::into)).collect();
-            format!("there is no column `{column}`; there are {}", known.join(", "))
+            format!(
+                "there is no column `{column}`; there are {}",
+                known.join(", ")
+            )
         })?;
         let by_default = options.metrics.is_empty() && metric != Metric::Fid;
         if !by_default && !options.metrics.contains(&metric) {
@@ -132,7 +138,10 @@ impl Row {
 
 impl Table {
     pub(super) fn new(sweep: &Sweep) -> Self {
-        let runs = sweep.jobs.iter().map(|job| (job.clone(), sweep.status(job)));
+        let runs = sweep
+            .jobs
+            .iter()
+            .map(|job| (job.clone(), sweep.status(job)));
         let runs: Vec<_> = runs.collect();
         let alike = |(a, _): &(Job, Status), (b, _): &(Job, Status)| {
             (&a.data, &a.model, &a.variant) == (&b.data, &b.model, &b.variant)
