@@ -21,6 +21,7 @@ mod slurm;
 mod table;
 
 use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -36,6 +37,9 @@ use crate::{Error, metrics};
 /// The version of `sweep.json` and of each run's `scores.json`.
 const FORMAT: u32 = 1;
 const PLAN: &str = "sweep.json";
+
+/// It stops a data set that is named by mistake.
+const LARGEST_FILE: u64 = 1 << 20;
 
 /// The runs of a sweep file, and the folder that they go in.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,12 +66,18 @@ impl Sweep {
         folder: Option<&Path>,
         set: &[(String, String)],
     ) -> Result<Self, Error> {
-        let bytes = fs::read(path).map_err(Error::at(path))?;
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
+            .map_err(Error::at(path))?;
         let usual = Path::new("runs").join(path.file_stem().unwrap_or_default());
-        str::from_utf8(&bytes)
-            .map_err(|_| "a sweep must be TOML, saved as UTF-8".into())
-            .and_then(|text| file::parse(text, folder, &usual, set))
-            .map_err(|problem| Error::Settings(format!("{}: {problem}", path.display())))
+        let sweep = match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) if bytes.len() as u64 <= LARGEST_FILE => {
+                file::parse(&text, folder, &usual, set)
+            }
+            _ => Err("a sweep must be TOML of at most 1 MiB, saved as UTF-8".into()),
+        };
+        sweep.map_err(|problem| Error::Settings(format!("{}: {problem}", path.display())))
     }
 
     /// The sweep that was last run or submitted in a folder, without its `[slurm]` options.

@@ -62,6 +62,8 @@ fn a_file_saved_on_windows_means_the_same() {
         "sweep.toml",
         Vec::from_iter([0xff, 0xfe].into_iter().chain(utf16)),
     );
+    assert_eq!(windows.sweep().unwrap().jobs(), expected.jobs());
+    windows.write("sweep.toml", b"# caf\xe9");
     assert_has(&windows.sweep().unwrap_err().to_string(), "saved as UTF-8");
 }
 

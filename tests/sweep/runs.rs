@@ -9,7 +9,7 @@ const SWEEP: &str = "sweep sweep.toml --out out";
 #[test]
 fn a_sweep_equals_its_runs_done_by_hand_and_does_only_what_is_missing() {
     let sandbox = Sandbox::tiny(
-        "models = ['commutator', { name = 'other', model = 'commutator', beta = 4 }]\nseeds = [0, 1]\n[evaluate]\nmetrics = ['recon']",
+        "models = ['commutator', { name = 'other', model = 'beta-vae' }]\nseeds = [0, 1]\n[evaluate]\nmetrics = ['recon']",
     );
     sandbox.call(&format!("{SWEEP} --dry-run"), 0);
     assert!(!sandbox.path("out").exists());
