@@ -24,6 +24,7 @@ pub mod report;
 mod run;
 pub mod selfcheck;
 pub mod settings;
+pub mod sweep;
 pub mod train;
 mod trained;
 

@@ -36,6 +36,15 @@ enum PrecisionChoice {
 }
 
 impl DeviceOptions {
+    /// The values of --device and --precision, to pass on to another process.
+    pub fn words(&self) -> [String; 2] {
+        [
+            self.device.to_possible_value(),
+            self.precision.to_possible_value(),
+        ]
+        .map(|value| value.expect("no choice is hidden").get_name().into())
+    }
+
     /// The device, in f32 unless the user has named a precision.
     pub fn device(&self) -> Result<Device, Error> {
         self.at(Some(Precision::F32))

@@ -1,21 +1,24 @@
 //! Parses a command, runs it through the library, and prints its result.
 
 mod bench;
+mod completions;
 mod data;
 mod device;
 mod diagnose;
 mod encode;
 mod evaluate;
+mod help;
 mod options;
 mod report;
 mod selfcheck;
+mod sweep;
 mod train;
 
 use std::io::{self, Write};
 use std::num::NonZero;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use lievae::Error;
 
 /// Train a variational autoencoder on a learned matrix Lie group, and see where order matters.
@@ -41,9 +44,11 @@ enum Command {
     Evaluate(evaluate::Evaluate),
     Diagnose(diagnose::Diagnose),
     Report(report::Report),
+    Sweep(sweep::Sweep),
     Data(data::Data),
     Bench(bench::Bench),
     Selfcheck(selfcheck::Selfcheck),
+    Completions(completions::Completions),
 }
 
 /// A command's result, in both of its forms.
@@ -54,7 +59,8 @@ struct Outcome {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = help::with_examples(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let threads = cli.threads.map_or(0, |threads| threads.get().into());
     if let Err(error) = rayon::ThreadPoolBuilder::new()
         .num_threads(threads)
@@ -65,6 +71,8 @@ pub fn main() -> ExitCode {
     let options = &cli.device;
     let outcome = match cli.command {
         Command::Train(command) => command.run(options),
+        Command::Sweep(command) => command.run(options, cli.threads),
+        Command::Completions(command) => Ok(command.run(Cli::command())),
         Command::Data(command) => command.run(),
         Command::Bench(command) => command.run(options),
         Command::Evaluate(command) => command.run(options),
