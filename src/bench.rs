@@ -16,7 +16,7 @@ const WARM_UP: usize = 4;
 /// hinge active. Its steps are otherwise those of a real run, the reading of the batch included.
 ///
 /// # Errors
-/// Those of [`Trainer::new`].
+/// [`Error::Settings`] if the model has no such phase; those of [`Trainer::new`].
 pub fn trainer<'d>(
     settings: &Settings,
     data: &'d dyn Dataset,
@@ -24,7 +24,12 @@ pub fn trainer<'d>(
     device: Device,
 ) -> Result<Trainer<'d>, Error> {
     const ENDLESS: u64 = 1 << 40;
+    if phase == Phase::Two && !settings.model.has_phase2() {
+        let model = settings.model.name();
+        return Err(Error::Settings(format!("the model {model} has no Phase 2")));
+    }
     let mut settings = settings.clone();
+    settings.phase1_steps = None;
     (settings.steps, settings.diagnose_every) = (Some(ENDLESS), ENDLESS);
     (settings.phase1_epochs, settings.phase2_epochs) = (1, u64::from(phase == Phase::Two));
     // Running means that never move keep C·D̄ above Δ̄. The arithmetic is the same at any decay.

@@ -292,3 +292,19 @@ fn a_term_from_outside_trains_in_a_run_that_no_other_model_may_continue() {
         assert!(page.contains("pulled"));
     }
 }
+
+#[test]
+fn a_changed_runs_settings_give_no_second_phase_to_a_model_without_one() {
+    let mut extended = Settings::preset("dsprites").unwrap();
+    (extended.phase2_epochs, extended.phase1_steps, extended.tau) = (200, Some(100), 1.0);
+    let stored = Settings::from_toml(&extended.to_toml().unwrap(), None).unwrap();
+    for model in [ModelKind::Phase1, ModelKind::ClgVae, ModelKind::Cfasl] {
+        let settings = stored.with_model(model).unwrap();
+        settings.validate().unwrap();
+        assert_eq!((settings.phase2_epochs, settings.phase1_steps), (0, None));
+        assert_eq!(
+            settings.tau,
+            if model == ModelKind::Cfasl { 1e-4 } else { 1.0 }
+        );
+    }
+}

@@ -34,7 +34,12 @@ impl ModelKind {
         matches!(self, Self::Commutator | Self::Phase1 | Self::Control)
     }
 
-    fn name(self) -> toml::Value {
+    /// Whether it has a Phase 2.
+    pub(crate) fn has_phase2(self) -> bool {
+        matches!(self, Self::Commutator | Self::Control)
+    }
+
+    pub(crate) fn name(self) -> toml::Value {
         toml::Value::try_from(self).expect("a name is a string")
     }
 }
@@ -92,9 +97,15 @@ impl Settings {
             let (old, parts) = (old.table()?, new.parts());
             for (key, value) in new.table()? {
                 let lacking = parts.iter().any(|&(name, _, has)| name == key && !has);
-                if !given.0.contains(&key) && (lacking || table.get(&key) == old.get(&key)) {
+                // CFASL's temperature is that of its switches, and every other's that of a code.
+                let unrelated = key == "tau" && [self.model, model].contains(&ModelKind::Cfasl);
+                let unchanged = table.get(&key) == old.get(&key);
+                if !given.0.contains(&key) && (lacking || unrelated || unchanged) {
                     table.insert(key, value);
                 }
+            }
+            if !model.has_phase2() && !given.0.contains("phase1_steps") {
+                table.remove("phase1_steps");
             }
         }
         Ok(given)
@@ -121,6 +132,7 @@ impl Settings {
             ModelKind::Commutator => preset,
             ModelKind::Phase1 => Self {
                 phase2_epochs: 0,
+                min_steps: self.min_steps * self.phase1_epochs / group.phase1_epochs,
                 ..preset
             },
             ModelKind::Control => Self {
@@ -162,7 +174,7 @@ impl Settings {
             "dsprites" => (737_280, 300_000, self.d),
             "3dshapes" => (480_000, 500_000, 6),
             "cars3d" => (17_568, 300_000, self.d),
-            "celeba" => (202_599, 1_000_000, self.d),
+            "celeba" => (202_599, 1_000_000, 10),
             _ => return self,
         };
         let epochs = |steps: u64| (steps * 64 + images / 2) / images;
@@ -213,7 +225,12 @@ impl Settings {
         ];
         let mut parts = vec![
             ("categories", !self.categories.is_empty(), discrete),
-            ("phase2_epochs", self.phase2_epochs > 0, discrete),
+            ("phase2_epochs", self.phase2_epochs > 0, model.has_phase2()),
+            (
+                "phase1_steps",
+                self.phase1_steps.is_some(),
+                model.has_phase2(),
+            ),
             (
                 "split_exponential",
                 self.split_exponential,
