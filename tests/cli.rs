@@ -114,10 +114,12 @@ impl Sandbox {
         let names: Vec<String> = zip.file_names().map(|name| name.unwrap().into()).collect();
         let array = |name: String| {
             let npy = NpyFile::new(zip.by_name(&name).unwrap()).unwrap();
-            (
-                name.replace(".npy", ""),
-                (npy.shape().to_vec(), npy.into_vec().unwrap()),
-            )
+            let shape = npy.shape().to_vec();
+            let values = match npy.try_data::<i64>() {
+                Ok(whole) => whole.map(|number| number.unwrap() as f32).collect(),
+                Err(npy) => npy.into_vec().unwrap(),
+            };
+            (name.replace(".npy", ""), (shape, values))
         };
         names.into_iter().map(array).collect()
     }
@@ -262,8 +264,9 @@ fn encode_keeps_the_order_of_its_input() {
         sandbox
             .npz("codes.npz")
             .keys()
-            .eq(["logits", "logvar", "mu"])
+            .eq(["category_sizes", "logits", "logvar", "mu"])
     );
+    assert_eq!(sandbox.npz("codes.npz")["category_sizes"].1, [4.0]);
 
     sandbox.json("encode run --out forth.npz --reconstruct");
     sandbox.json("encode run --data reversed.npy --out back.npz --reconstruct");

@@ -48,7 +48,7 @@ impl Train {
         let job = match (&self.resume, &self.out, &self.branch) {
             (Some(folder), ..) => {
                 let run = Run::open(folder)?;
-                if run.is_finished()? && !self.lengthens(&run)? {
+                if run.is_finished()? && !self.changes(&run)? {
                     return self.finished(&run, choice);
                 }
                 self.resumed(run, choice)?
@@ -110,22 +110,23 @@ impl Train {
     }
 
     fn set_steps(&self, settings: &mut Settings) -> Result<(), Error> {
-        settings.steps = self.steps.map(NonZero::get).or(settings.steps);
+        if let Some(steps) = self.steps {
+            settings.set("steps", &steps.to_string())?;
+        }
         settings.validate()
     }
 
-    /// Whether `--steps` asks a finished run for another length than it has.
-    fn lengthens(&self, run: &Run) -> Result<bool, Error> {
-        let Some(steps) = self.steps else {
-            return Ok(false);
-        };
+    /// Whether the call asks a finished run for another length, or another path of its images.
+    fn changes(&self, run: &Run) -> Result<bool, Error> {
         run.repair()?;
-        Ok(steps.get() != run.model()?.step)
+        let model = run.model()?;
+        let data = self.options.over(model.settings.clone())?.data;
+        let moved = data.and_then(|path| std::path::absolute(path).ok()) != model.settings.data;
+        Ok(moved || self.steps.is_some_and(|steps| steps.get() != model.step))
     }
 
     fn finished(&self, run: &Run, choice: &DeviceOptions) -> Result<Outcome, Error> {
         note("The run is finished already");
-        run.repair()?;
         if !run.report_path().exists() {
             let data = self.options.over(run.model()?.settings)?.open_data();
             warn_if_unwritten(data.and_then(|data| run.write_report(&*data, choice.device()?)));

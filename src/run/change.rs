@@ -101,6 +101,8 @@ impl Checkpoint {
             let changeable = match key {
                 "percentile" => step <= before.phase1_steps,
                 "model" => shapes(&old) == shapes(&new),
+                // These come with a model that has other phases.
+                "min_steps" | "phase1_steps" => old.model.has_phase2() != new.model.has_phase2(),
                 _ => CHANGEABLE.contains(&key) || key.starts_with("lambda_"),
             };
             if !changeable {
@@ -160,11 +162,12 @@ fn resize(old: &Settings, before: Schedule, new: &mut Settings) {
             steps
         }
         (_, true) => return new.steps = old.steps,
-        (Some(steps), false) if new.steps != old.steps => steps,
+        (Some(steps), false) if new.steps != old.steps || new.is_given("steps") => steps,
         (_, false) => before.phase1_steps + (new.phase2_epochs as f64 * epoch).round() as u64,
     };
     new.steps = Some(steps);
-    new.phase1_steps = (new.phase2_epochs > 0 || !only_phase1).then_some(before.phase1_steps);
+    let two_phases = new.model.has_phase2() && (new.phase2_epochs > 0 || !only_phase1);
+    new.phase1_steps = two_phases.then_some(before.phase1_steps);
     if new.beta_warm_up == old.beta_warm_up {
         new.beta_warm_up = (old.beta_warm_up * before.steps as f64 / steps as f64).min(1.0);
     }

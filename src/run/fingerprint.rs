@@ -36,13 +36,22 @@ impl Checkpoint {
         }
         // A renderer is part of the program, and drawing all its images would take seconds.
         let name = data.description();
-        if model.settings.data.is_none() && name.contains("from the built-in renderer") {
+        let is_rendered = |name: &str| name.contains("from the built-in renderer");
+        if model.settings.data.is_none() && is_rendered(&name) {
             return Ok(());
+        }
+        let branch = ", or go on in a new folder with --branch and --other-images";
+        // The official files have the renderers' counts and shapes.
+        if self.pixels.is_none() && is_rendered(&model.data) && !is_rendered(&name) {
+            return changed(
+                format!("the run began on {}, not on {name}", model.data),
+                branch,
+            );
         }
         match (self.pixels, fingerprint(data, stop)) {
             (Some(then), Some(now)) if then != now => changed(
                 format!("{name} has other pixels, or another order, than the run was trained on"),
-                ", or go on in a new folder with --branch and --other-images",
+                branch,
             ),
             (then, now) => {
                 self.pixels = then.or(now);

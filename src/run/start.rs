@@ -97,7 +97,13 @@ impl Run {
             (branch.pixels, branch.state.model.data) = (None, data.description());
         }
         branch.history.push(origin);
+        let ended = branch.is_finished();
         branch.change(settings)?;
+        if ended && branch.is_finished() {
+            return Err(Error::Settings(
+                "the branch would take no step; give --steps, or start anew with --config".into(),
+            ));
+        }
         branch.expect_images(data, &AtomicBool::new(false))?;
         let log = Lines::read(&checkpoint.with_file_name(METRICS))?;
         Self::begin(folder.into(), &branch, &log.text_until(step))

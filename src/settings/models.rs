@@ -76,6 +76,11 @@ impl Settings {
         self.with(toml::Table::from_iter([("model".into(), model.name())]))
     }
 
+    /// Whether this key has been set by name.
+    pub(crate) fn is_given(&self, key: &str) -> bool {
+        self.given.0.contains(key)
+    }
+
     /// If `changes` names another model, gives `table` that model's settings. Returns the keys that
     /// count as given afterwards. A file that names its model, as a run's does, lists that model's
     /// settings too, so only its departures from them outlast a later change of model.

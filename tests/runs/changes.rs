@@ -160,3 +160,60 @@ fn a_run_in_a_gpus_precision_goes_on_in_f32_on_a_cpu() {
         ["run", "whole"].map(|run| State::load(&sandbox.path(run).join(CHECKPOINT)));
     assert!(moved.unwrap() == whole.unwrap());
 }
+
+#[test]
+fn a_finished_run_learns_where_its_images_are() {
+    let sandbox = Sandbox::with_runs();
+    sandbox.remove("images.npy");
+    sandbox.write_images("moved.npy", pixels(7));
+    sandbox.call("train --resume whole --data moved.npy", 0, "");
+    sandbox.call("encode whole --out codes.npz", 0, "");
+}
+
+#[test]
+fn a_branch_to_a_model_with_one_phase_stays_in_it_and_a_branch_of_no_steps_is_refused() {
+    let sandbox = Sandbox::with_runs();
+    sandbox.call(
+        "train --branch whole --model phase1 --steps 48 --out one",
+        0,
+        "Phase 1, step 48/48",
+    );
+    sandbox.call(
+        "train --branch one --seed 1 --out none",
+        2,
+        "would take no step",
+    );
+    assert!(!sandbox.path("none").exists());
+}
+
+#[test]
+fn a_run_on_a_renderer_refuses_other_images_of_its_count_and_shape() {
+    use lievae::data::{DSprites, Dataset, ImageShape};
+
+    struct Blank(DSprites);
+    impl Dataset for Blank {
+        fn len(&self) -> usize {
+            self.0.len()
+        }
+        fn shape(&self) -> ImageShape {
+            self.0.shape()
+        }
+        fn read(&self, _: usize, pixels: &mut [u8]) {
+            pixels.fill(0);
+        }
+        fn description(&self) -> String {
+            "blank images".into()
+        }
+    }
+    let sandbox = Sandbox::new();
+    let mut settings = lievae::Settings::preset("dsprites").unwrap();
+    (settings.batch, settings.steps) = (2, Some(2));
+    let run = Run::create(sandbox.path("run"), &settings, &DSprites::new()).unwrap();
+    let refusal = run
+        .train(&Blank(DSprites::new()), lievae::Device::default())
+        .unwrap_err();
+    assert!(
+        refusal.to_string().contains("not on blank images"),
+        "{refusal}"
+    );
+}
