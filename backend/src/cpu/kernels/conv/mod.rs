@@ -8,6 +8,8 @@ mod transpose;
 mod weights;
 mod winograd;
 
+pub(super) use weights::weights;
+
 use super::Routine;
 use crate::cpu::arithmetic::Arithmetic;
 use crate::stages::{Operand, Step};
@@ -29,14 +31,6 @@ pub(super) fn transpose(step: &Step, tile: usize, arithmetic: Arithmetic) -> Box
     match Blocks::new(large, small, tile, arithmetic) {
         Some(blocks) => Box::new(winograd::Transpose::new(blocks, &step.inputs[1])),
         None => transpose::direct(step, tile, arithmetic),
-    }
-}
-
-pub(super) fn weights(step: &Step, tile: usize, arithmetic: Arithmetic) -> Box<dyn Routine> {
-    let (large, small) = (Image::of(&step.inputs[0]), Image::of(&step.inputs[1]));
-    match Blocks::new(large, small, tile, arithmetic) {
-        Some(blocks) => Box::new(winograd::Weights::new(blocks)),
-        None => weights::direct(step, tile, arithmetic),
     }
 }
 

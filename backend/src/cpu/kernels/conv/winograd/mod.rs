@@ -1,4 +1,4 @@
-//! The three convolutions in 9/16 of the multiplications, by Winograd's F(2×2, 2×2).
+//! A convolution and its transpose in 9/16 of the multiplications, by Winograd's F(2×2, 2×2).
 //!
 //! The pixels of `large` with one parity of row and of column meet `small` through a 2×2 kernel at
 //! stride 1. Along one axis, two pixels s of `small`, two taps w and three pixels l of `large` give
@@ -10,11 +10,12 @@
 //! collects the third. All coefficients are ±1, and a pixel's result still reads only its own patch.
 //!
 //! It is for f32 only. In bf16 the sums and differences would be rounded too, which costs a bit.
+//! Nor is it for the weights' gradient. A tap whose gradient is exactly zero would get its
+//! neighbours' rounding, and Adam makes a real step of that.
 
 mod transform;
 
 use super::Image;
-use crate::array::dense_strides;
 use crate::cpu::arithmetic::Arithmetic;
 use crate::cpu::gemm::{Gemm, Rows, Segment, UNBROKEN};
 use crate::cpu::kernels::{Call, Inputs, Routine};
@@ -264,70 +265,5 @@ impl Routine for Transpose {
                 }
             }
         }
-    }
-}
-
-pub(super) struct Weights {
-    blocks: Blocks,
-    rows: Rows,
-    /// The sums in the order of the result.
-    result: Walk,
-}
-
-impl Weights {
-    pub fn new(blocks: Blocks) -> Self {
-        let sums = [4, 4, blocks.large.channels, blocks.small.channels];
-        Self {
-            rows: Rows::strided(blocks.large.channels, 1, blocks.small.channels),
-            result: Walk::permuted(&sums, &dense_strides(&sums), [3, 2, 0, 1]),
-            blocks,
-        }
-    }
-}
-
-impl Routine for Weights {
-    fn scratch_floats(&self) -> usize {
-        let b = &self.blocks;
-        b.large_planes.len() + b.small_planes.len() + b.weight_planes.len()
-    }
-
-    fn run(&self, call: Call) {
-        let b = &self.blocks;
-        let (left, rest) = call.scratch.split_at_mut(b.large_planes.len());
-        let (right, products) = rest.split_at_mut(b.small_planes.len());
-        let [larges, smalls] = [(0, b.large), (1, b.small)]
-            .map(|(slot, image)| call.inputs.get(slot).chunks(b.group * image.len()));
-        let mut accumulate = call.accumulate;
-        for (large, small) in larges.zip(smalls) {
-            for band in b.bands(small.len()) {
-                b.small_planes.spread(band.small, small, right);
-                let gemm = Gemm {
-                    rows: self.rows.range(..),
-                    segments: UNBROKEN,
-                    run: band.small.len(),
-                    a_step: b.large.channels,
-                    b_step: b.small.channels,
-                    columns: b.small.channels,
-                };
-                for (parity, squares) in band.large.into_iter().enumerate() {
-                    b.large_planes.spread(squares, large, left);
-                    b.multiply(
-                        gemm,
-                        [(b.large_planes, left), (b.small_planes, right)],
-                        (b.weight_planes, products),
-                    );
-                    let collect = match accumulate {
-                        true => Planes::collect::<4, true>,
-                        false => Planes::collect::<4, false>,
-                    };
-                    collect(b.weight_planes, &b.taps(parity), products, call.output);
-                }
-                accumulate = true;
-            }
-        }
-    }
-
-    fn finish(&self, sum: &[f32], output: &mut [f32]) {
-        self.result.copy(sum, output);
     }
 }
