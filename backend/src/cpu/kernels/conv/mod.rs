@@ -13,7 +13,7 @@ pub(super) use weights::weights;
 use super::Routine;
 use crate::cpu::arithmetic::Arithmetic;
 use crate::stages::{Operand, Step};
-use winograd::Blocks;
+use winograd::{Blocks, Convolution};
 
 /// Small images are taken a few at a time, until a product has this many pixels to work on.
 const MIN_PIXELS: usize = 64;
@@ -21,7 +21,7 @@ const MIN_PIXELS: usize = 64;
 pub(super) fn forward(step: &Step, tile: usize, arithmetic: Arithmetic) -> Box<dyn Routine> {
     let (large, small) = (Image::of(&step.inputs[0]), Image::of(&step.output));
     match Blocks::new(large, small, tile, arithmetic) {
-        Some(blocks) => Box::new(winograd::Forward::new(blocks, &step.inputs[1])),
+        Some(blocks) => Box::new(Convolution::new(blocks, &step.inputs[1], false)),
         None => forward::direct(step, tile, arithmetic),
     }
 }
@@ -29,7 +29,7 @@ pub(super) fn forward(step: &Step, tile: usize, arithmetic: Arithmetic) -> Box<d
 pub(super) fn transpose(step: &Step, tile: usize, arithmetic: Arithmetic) -> Box<dyn Routine> {
     let (large, small) = (Image::of(&step.output), Image::of(&step.inputs[0]));
     match Blocks::new(large, small, tile, arithmetic) {
-        Some(blocks) => Box::new(winograd::Transpose::new(blocks, &step.inputs[1])),
+        Some(blocks) => Box::new(Convolution::new(blocks, &step.inputs[1], true)),
         None => transpose::direct(step, tile, arithmetic),
     }
 }

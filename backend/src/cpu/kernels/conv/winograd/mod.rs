@@ -145,36 +145,29 @@ impl Blocks {
     }
 }
 
-pub(super) struct Forward {
+pub(super) struct Convolution {
     blocks: Blocks,
+    /// Whether it goes from `small` to `large`.
+    transposed: bool,
     weights: Walk,
     rows: Rows,
 }
 
-impl Forward {
-    pub fn new(blocks: Blocks, weights: &Operand) -> Self {
+impl Convolution {
+    pub fn new(blocks: Blocks, weights: &Operand, transposed: bool) -> Self {
+        let (order, from, to) = match transposed {
+            false => ([2, 3, 1, 0], blocks.large, blocks.small),
+            true => ([2, 3, 0, 1], blocks.small, blocks.large),
+        };
         Self {
-            weights: Walk::permuted(&weights.shape, &weights.strides, [2, 3, 1, 0]),
-            rows: Rows::strided(blocks.band, blocks.large.channels, blocks.small.channels),
+            transposed,
+            weights: Walk::permuted(&weights.shape, &weights.strides, order),
+            rows: Rows::strided(blocks.band, from.channels, to.channels),
             blocks,
         }
     }
-}
 
-impl Routine for Forward {
-    fn scratch_floats(&self) -> usize {
-        4 * self.blocks.large_planes.len() + self.blocks.small_planes.len()
-    }
-
-    fn packed_floats(&self) -> usize {
-        4 * self.blocks.weight_planes.len()
-    }
-
-    fn pack(&self, inputs: Inputs, packed: &mut [f32]) {
-        self.blocks.pack(&self.weights, inputs.get(1), packed);
-    }
-
-    fn run(&self, call: Call) {
+    fn forward(&self, call: Call) {
         let b = &self.blocks;
         let (factors, products) = call.scratch.split_at_mut(4 * b.large_planes.len());
         let segments = [0, 1, 2, 3].map(|parity| Segment {
@@ -201,43 +194,12 @@ impl Routine for Forward {
                     [(b.large_planes, factors), (b.weight_planes, call.packed)],
                     (b.small_planes, products),
                 );
-                b.small_planes
-                    .collect::<4, false>(band.small, products, small);
+                b.small_planes.collect(band.small, products, small);
             }
         }
     }
-}
 
-pub(super) struct Transpose {
-    blocks: Blocks,
-    weights: Walk,
-    rows: Rows,
-}
-
-impl Transpose {
-    pub fn new(blocks: Blocks, weights: &Operand) -> Self {
-        Self {
-            weights: Walk::permuted(&weights.shape, &weights.strides, [2, 3, 0, 1]),
-            rows: Rows::strided(blocks.band, blocks.small.channels, blocks.large.channels),
-            blocks,
-        }
-    }
-}
-
-impl Routine for Transpose {
-    fn scratch_floats(&self) -> usize {
-        self.blocks.small_planes.len() + self.blocks.large_planes.len()
-    }
-
-    fn packed_floats(&self) -> usize {
-        4 * self.blocks.weight_planes.len()
-    }
-
-    fn pack(&self, inputs: Inputs, packed: &mut [f32]) {
-        self.blocks.pack(&self.weights, inputs.get(1), packed);
-    }
-
-    fn run(&self, call: Call) {
+    fn transpose(&self, call: Call) {
         let b = &self.blocks;
         let (factors, products) = call.scratch.split_at_mut(b.small_planes.len());
         let smalls = call.inputs.get(0).chunks(b.group * b.small.len());
@@ -261,9 +223,32 @@ impl Routine for Transpose {
                         [(b.small_planes, factors), (b.weight_planes, weights)],
                         (b.large_planes, products),
                     );
-                    b.large_planes.collect::<9, true>(squares, products, large);
+                    b.large_planes.collect(squares, products, large);
                 }
             }
+        }
+    }
+}
+
+impl Routine for Convolution {
+    fn scratch_floats(&self) -> usize {
+        // The transpose takes one parity of `large` at a time.
+        let parities = if self.transposed { 1 } else { 4 };
+        parities * self.blocks.large_planes.len() + self.blocks.small_planes.len()
+    }
+
+    fn packed_floats(&self) -> usize {
+        4 * self.blocks.weight_planes.len()
+    }
+
+    fn pack(&self, inputs: Inputs, packed: &mut [f32]) {
+        self.blocks.pack(&self.weights, inputs.get(1), packed);
+    }
+
+    fn run(&self, call: Call) {
+        match self.transposed {
+            false => self.forward(call),
+            true => self.transpose(call),
         }
     }
 }

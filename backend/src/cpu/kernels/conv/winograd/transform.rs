@@ -9,6 +9,9 @@ pub(super) const OUTSIDE: usize = usize::MAX / 2;
 
 /// A linear map from a square of `N` values to one of nine, applied along both axes.
 pub(super) trait Transform<const N: usize> {
+    /// Whether neighbouring squares share pixels.
+    const OVERLAPS: bool;
+
     fn apply<S: Simd>(simd: S, square: [S::f32s; N]) -> [S::f32s; 9];
     fn adjoint<S: Simd>(simd: S, planes: [S::f32s; 9]) -> [S::f32s; N];
 }
@@ -18,6 +21,8 @@ pub(super) type Square<const N: usize> = [usize; N];
 
 /// (x, y) to (x, x + y, y).
 impl Transform<4> for Square<4> {
+    const OVERLAPS: bool = false;
+
     #[inline(always)]
     fn apply<S: Simd>(simd: S, [a, b, c, d]: [S::f32s; 4]) -> [S::f32s; 9] {
         let (top, bottom) = (simd.add_f32s(a, b), simd.add_f32s(c, d));
@@ -52,6 +57,8 @@ const LINES: [[usize; 3]; 6] = [
 
 /// (x, y, z) to (x − y, y, z − y).
 impl Transform<9> for Square<9> {
+    const OVERLAPS: bool = true;
+
     #[inline(always)]
     fn apply<S: Simd>(simd: S, mut m: [S::f32s; 9]) -> [S::f32s; 9] {
         for [x, y, z] in LINES {
@@ -93,6 +100,12 @@ impl Planes {
         9 * self.stride
     }
 
+    /// The columns and the stride, in vectors.
+    #[inline(always)]
+    fn in_vectors<S: Simd>(self) -> (usize, usize) {
+        (self.columns / S::F32_LANES, self.stride / S::F32_LANES)
+    }
+
     /// Fills the planes' first rows from squares of an image.
     pub fn spread<const N: usize>(self, squares: &[Square<N>], image: &[f32], planes: &mut [f32])
     where
@@ -106,16 +119,12 @@ impl Planes {
         }));
     }
 
-    /// The adjoint of [`spread`](Self::spread): stores in the squares, or with `ADD` adds to them.
-    pub fn collect<const N: usize, const ADD: bool>(
-        self,
-        squares: &[Square<N>],
-        planes: &[f32],
-        image: &mut [f32],
-    ) where
+    /// The adjoint of [`spread`](Self::spread): stores in the squares, or adds to them if they overlap.
+    pub fn collect<const N: usize>(self, squares: &[Square<N>], planes: &[f32], image: &mut [f32])
+    where
         Square<N>: Transform<N>,
     {
-        self.isa.dispatch(Collect::<N, ADD>(Move {
+        self.isa.dispatch(Collect(Move {
             layout: self,
             squares,
             from: planes,
@@ -141,10 +150,7 @@ where
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Planes {
-            columns, stride, ..
-        } = self.0.layout;
-        let (vectors, stride) = (columns / S::F32_LANES, stride / S::F32_LANES);
+        let (vectors, stride) = self.0.layout.in_vectors::<S>();
         let image = S::as_simd_f32s(self.0.from).0;
         let planes = S::as_mut_simd_f32s(self.0.to).0;
         for (row, places) in self.0.squares.iter().enumerate() {
@@ -163,9 +169,9 @@ where
     }
 }
 
-struct Collect<'a, const N: usize, const ADD: bool>(Move<'a, N>);
+struct Collect<'a, const N: usize>(Move<'a, N>);
 
-impl<const N: usize, const ADD: bool> WithSimd for Collect<'_, N, ADD>
+impl<const N: usize> WithSimd for Collect<'_, N>
 where
     Square<N>: Transform<N>,
 {
@@ -173,10 +179,7 @@ where
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Planes {
-            columns, stride, ..
-        } = self.0.layout;
-        let (vectors, stride) = (columns / S::F32_LANES, stride / S::F32_LANES);
+        let (vectors, stride) = self.0.layout.in_vectors::<S>();
         let planes = S::as_simd_f32s(self.0.from).0;
         let image = S::as_mut_simd_f32s(self.0.to).0;
         for (row, places) in self.0.squares.iter().enumerate() {
@@ -187,7 +190,7 @@ where
                 }
                 for (value, place) in Square::adjoint(simd, values).into_iter().zip(places) {
                     if let Some(pixel) = image.get_mut(place / S::F32_LANES + v) {
-                        *pixel = if ADD {
+                        *pixel = if Square::<N>::OVERLAPS {
                             simd.add_f32s(*pixel, value)
                         } else {
                             value
