@@ -1,13 +1,13 @@
 //! The expression graph. It is a Luminal graph, and only `luminal_cuda` also sees Luminal's types.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use luminal::op::{InputTensor, Operator};
 use luminal::prelude::petgraph::Direction;
 use luminal::prelude::petgraph::visit::EdgeRef;
 use luminal::prelude::symbolic::Expression;
-use luminal::prelude::{self as lum, CSE, Compiler, NodeIndex, ShapeTracker, ToIdsMut};
+use luminal::prelude::{self as lum, Compiler, NodeIndex, ShapeTracker, ToIdsMut};
 
 use crate::array::volume;
 use crate::op::Op;
@@ -189,11 +189,33 @@ impl Graph {
         self.inner.borrow_mut().graph.remove_node(tensor.id.0);
     }
 
-    /// Luminal's common-subexpression elimination. Its `GenericCompiler` is left out, since that can
-    /// lose a transpose. `CSE` is right here because every operator has one result, and because
-    /// equal sources (a name, a constant, a stream) have equal values.
+    /// Of the nodes that compute the same expression, keeps the one with the least identity. Equal
+    /// sources (a name, a constant, a stream) have equal values, so they are merged too.
+    ///
+    /// Luminal's `CSE` gives the same graph, but searches all of it anew after every merge.
     pub(crate) fn merge_equal_nodes(&self) {
-        CSE.compile(&mut self.inner.borrow_mut(), ());
+        // For each node, the first that was seen to compute its expression.
+        let mut firsts = BTreeMap::<Id, Id>::new();
+        let mut by_operands_and_shape = HashMap::<_, Vec<Id>>::new();
+        for tensor in self.in_order() {
+            let node = tensor.node();
+            let operands = Vec::from_iter(tensor.operands().iter().map(|t| firsts[&t.id]));
+            let alike = by_operands_and_shape.entry((operands, node.shape.clone()));
+            let alike = alike.or_default();
+            let is_equal = |&other: &Id| self.with_node(other, |other| *other == node);
+            let first = alike.iter().copied().find(is_equal).unwrap_or_else(|| {
+                alike.push(tensor.id);
+                tensor.id
+            });
+            firsts.insert(tensor.id, first);
+        }
+        let mut survivors = HashMap::new();
+        for (id, first) in firsts {
+            let survivor = *survivors.entry(first).or_insert(id);
+            if survivor != id {
+                self.replace(self.tensor(id.0), self.tensor(survivor.0));
+            }
+        }
     }
 
     fn tensor(&self, index: NodeIndex) -> Tensor<'_> {
@@ -252,4 +274,35 @@ fn floats(tensor: &lum::Tensor) -> &[f32] {
         .as_any()
         .downcast_ref::<Vec<f32>>()
         .expect("every interpreted value is f32")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each node, with its operands, once `merge` has seen a graph that repeats itself.
+    fn merged(merge: impl Fn(&Graph)) -> BTreeMap<Id, (Node, Vec<Id>)> {
+        let graph = Graph::new();
+        for k in 0..6 {
+            let [x, y] = ["x", "y"].map(|name| graph.read(name, &[2, 2]));
+            let difference = if k % 2 == 0 { x - y } else { y - x };
+            // Replacing a node by a later one leaves the identities out of order.
+            let early = difference.exp();
+            let value = (early * (k % 3) as f32).matmul(early.transpose());
+            graph.replace(early, difference.sqrt());
+            graph.write(&k.to_string(), value.reshape(&[1 + k / 3, 4 / (1 + k / 3)]));
+        }
+        merge(&graph);
+        let operands = |tensor: Tensor| tensor.operands().iter().map(|t| t.id).collect();
+        let nodes = graph.in_order().into_iter();
+        nodes.map(|t| (t.id, (t.node(), operands(t)))).collect()
+    }
+
+    #[test]
+    fn merging_gives_the_graph_that_luminal_does() {
+        let ours = merged(Graph::merge_equal_nodes);
+        let theirs = merged(|graph| lum::CSE.compile(&mut graph.inner.borrow_mut(), ()));
+        assert_eq!(ours, theirs);
+        assert!(ours.len() < merged(|_| {}).len());
+    }
 }
