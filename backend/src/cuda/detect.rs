@@ -52,8 +52,7 @@ pub(crate) fn is_present() -> Result<bool, Error> {
 }
 
 fn find() -> Result<Gpu, Obstacle> {
-    let no_driver = || {
-        let advice = "NVIDIA's driver (libcuda) is not installed, or this container was started without it; install version 525 or later";
+    let no_driver = |advice: &str| {
         if has_nvidia_card() {
             Obstacle::Unusable(format!("this machine has an NVIDIA GPU, but {advice}"))
         } else {
@@ -69,10 +68,17 @@ fn find() -> Result<Gpu, Obstacle> {
 
     // SAFETY: this loads NVIDIA's library, whose initialisers are sound.
     if !unsafe { sys::is_culib_present() } {
-        return Err(no_driver());
+        return Err(no_driver(
+            "NVIDIA's driver (libcuda) is not installed, or this container was started without it; install version 525 or later",
+        ));
     }
     match result::init() {
-        Err(DriverError(CUresult::CUDA_ERROR_STUB_LIBRARY)) => return Err(no_driver()),
+        // cudarc tries libcuda.so first, so the stub of that name hides even a driver that works.
+        Err(DriverError(CUresult::CUDA_ERROR_STUB_LIBRARY)) => {
+            return Err(no_driver(
+                "the libcuda.so that was found is a CUDA toolkit's stub, and not NVIDIA's driver; take the toolkit's folder `stubs` off LD_LIBRARY_PATH",
+            ));
+        }
         // With its module loaded, the driver sees no GPU only if a scheduler or the user hides them.
         Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE))
             if has_nvidia_card() && !Path::new("/proc/driver/nvidia").exists() =>
