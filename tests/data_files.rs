@@ -178,6 +178,33 @@ fn chunks_of_any_shape_are_pieced_together() {
 }
 
 #[test]
+fn hdf5_s_links_are_followed() {
+    let dims = [5, 6, 7];
+    let file = hdf5(|file| {
+        // This one has a usual name too, and must not be taken in the link's place.
+        put(file, "data", &dims, &[], &[9u8; 210]);
+        put(file, "stored", &dims, &[], &noise(&dims));
+        put(file, "kinds", &[5], &[], &[4i32, 2, 4, 7, 2]);
+        file.create_soft_link("images", "/stored").unwrap();
+        file.root_group().link("labels", "/kinds").unwrap();
+    });
+    let sandbox = Sandbox::with(&file);
+    let data = sandbox.open();
+    assert_eq!(pixels(&*data), noise(&dims));
+    assert_eq!(data.factors().unwrap().of(3), [2]);
+}
+
+#[test]
+fn hdf5_may_follow_a_large_block_of_the_writer_s_own() {
+    let (sandbox, dims) = (Sandbox::with(&[]), [5, 6, 7]);
+    let file = H5File::options().userblock(1 << 16);
+    let file = file.create(sandbox.source()).unwrap();
+    put(&file, "images", &dims, &[], &noise(&dims));
+    file.close().unwrap();
+    assert_eq!(pixels(&*sandbox.open()), noise(&dims));
+}
+
+#[test]
 fn files_from_h5py_are_read_right() {
     for name in ["h5py_default.h5", "h5py_latest.h5"] {
         let path = Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -385,7 +412,7 @@ fn a_broken_or_outdated_entry_is_rebuilt_and_litter_removed() {
     sandbox.open();
     let entry = &sandbox.cached("images")[0];
     let whole = fs::read(entry).unwrap();
-    let outdated = String::from_utf8_lossy(&whole).replace("\"version\":3", "\"version\":0");
+    let outdated = String::from_utf8_lossy(&whole).replace("\"version\":4", "\"version\":0");
     for broken in [
         &whole[..whole.len() - 1],
         &whole[1..],

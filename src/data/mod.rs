@@ -166,6 +166,19 @@ pub fn open(path: &Path) -> Result<Box<dyn Dataset>, Error> {
     Cache::user()?.open(path)
 }
 
+/// The factors that [`open`] gives. The images of an HDF5 or npz file are not converted for them.
+pub(crate) fn factors_of(path: &Path) -> Result<Option<Factors>, Error> {
+    let path = source(path);
+    // `open` explains what is wrong, and knows which faults are no obstacle.
+    let Ok(Some((count, found))) = formats::survey(&path) else {
+        return Ok(open(&path)?.factors().cloned());
+    };
+    let beside = labels::Beside::find(&path, &FactorSource::Auto, found.factors.is_some());
+    let side = beside.map(|beside| beside.read(count, &found)).transpose();
+    let side = side.map_err(|cause| Error::File { path, cause })?;
+    Ok(side.and_then(|side| side.factors).or(found.factors))
+}
+
 /// Writes the images at `indices` one after another, on rayon's current pool.
 ///
 /// # Panics

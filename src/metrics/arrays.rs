@@ -62,7 +62,7 @@ const NOT_NUMPY: &str = "it is not an npy or npz file; save the array with `nump
 /// [`Error::File`] or [`Error::Data`] if the file cannot be read, or holds no such factors.
 pub fn read_factors(path: &Path) -> Result<Factors, Error> {
     let in_data = || {
-        let factors = data::open(path)?.factors().cloned();
+        let factors = data::factors_of(path)?;
         factors.ok_or("it has no labels").map_err(Error::at(path))
     };
     if path

@@ -6,33 +6,46 @@ use std::path::Path;
 use rust_hdf5::{ByteOrder, DatatypeMessage as Type, H5Dataset, H5File};
 
 use super::Found;
-use super::array::{self, Element, Kind, Layout, Member, Values, choose};
+use super::array::{self, Element, IMAGE_KEYS, Kind, Layout, Member, Values, choose};
 use crate::data::convert::{Sink, Stop};
-use crate::data::{Cause, labels, render};
+use crate::data::{Cause, Options, labels, render};
 
-pub fn read(path: &Path, sink: &Sink) -> Result<Found, Stop> {
+pub fn open(path: &Path) -> Result<H5File, Cause> {
     // Some file systems of clusters have no locks.
-    let file = H5File::options()
-        .best_effort_locking()
-        .open(path)
-        .map_err(Cause::from)?;
-    let names = file.dataset_names().map_err(Cause::from)?;
-    let members = Vec::from_iter(names.iter().map(|name| {
-        Member {
-            name: name.trim_start_matches('/').into(),
-            dims: file
-                .dataset(name)
-                .and_then(|array| array.shape())
-                .unwrap_or_default(),
+    Ok(H5File::options().best_effort_locking().open(path)?)
+}
+
+/// The file's arrays. HDF5 lists each under one of its names and passes links over, so the names
+/// that mean something here are also asked for.
+fn members(file: &H5File, options: &Options) -> Result<Vec<Member>, Cause> {
+    let listed = file.dataset_names()?;
+    let mut names = Vec::from_iter(listed.iter().map(|name| name.trim_start_matches('/')));
+    let given = options.data_key.as_deref();
+    let given = given.map(|key| key.trim_start_matches('/'));
+    let usual = [&IMAGE_KEYS[..], &labels::KEYS, &labels::OTHER_KEYS].concat();
+    for name in usual.into_iter().chain(given) {
+        if !names.contains(&name) && file.dataset(name).is_ok() {
+            names.push(name);
         }
-    }));
-    let chosen = choose(&members, sink.options)?;
-    let images = file.dataset(&chosen.name).map_err(Cause::from)?;
-    let element = element(&images.datatype().map_err(Cause::from)?)?;
-    let layout = Layout::new(&chosen.dims, false, sink.options)?;
-    let found = labels::in_file(&members, chosen, &layout, sink.options, |name| {
+    }
+    let member = |name: &str| Member {
+        name: name.into(),
+        dims: file
+            .dataset(name)
+            .and_then(|array| array.shape())
+            .unwrap_or_default(),
+    };
+    Ok(names.into_iter().map(member).collect())
+}
+
+/// The array of images, its layout and its labels. No pixel is read.
+pub fn survey(file: &H5File, options: &Options) -> Result<(H5Dataset, Layout, Found), Cause> {
+    let members = members(file, options)?;
+    let chosen = choose(&members, options)?;
+    let layout = Layout::new(&chosen.dims, false, options)?;
+    let found = labels::in_file(&members, chosen, &layout, options, |name| {
         let table = file.dataset(name)?;
-        let Ok(element) = self::element(&table.datatype()?) else {
+        let Ok(element) = element(&table.datatype()?) else {
             return Ok(None);
         };
         let whole = Vec::from_iter(table.shape()?.iter().map(|&size| 0..size as usize));
@@ -40,7 +53,13 @@ pub fn read(path: &Path, sink: &Sink) -> Result<Found, Stop> {
             element.decode(&bytes(&table, element, &whole)?, |number| number),
         ))
     })?;
+    Ok((file.dataset(&chosen.name)?, layout, found))
+}
 
+pub fn read(path: &Path, sink: &Sink) -> Result<Found, Stop> {
+    let file = open(path)?;
+    let (images, layout, found) = survey(&file, sink.options)?;
+    let element = element(&images.datatype().map_err(Cause::from)?)?;
     let mut chunk = layout.dims.clone();
     match (images.chunk_dims(), layout.images) {
         (Some(stored), _) => chunk = stored.iter().map(|&extent| extent as usize).collect(),
@@ -80,6 +99,7 @@ fn element(stored: &Type) -> Result<Element, Cause> {
         {
             new(Kind::Unsigned, &1)
         }
+        Type::Enum { base, .. } => element(base).ok(),
         _ => None,
     }
     .ok_or_else(|| Cause::PixelType(stored.to_string()))

@@ -40,7 +40,7 @@ pub fn read(path: &Path, mut file: File, sink: &Sink) -> Result<Found, Stop> {
 }
 
 pub fn parse(contents: &[u8]) -> Result<MatFile, Cause> {
-    format_of(contents)?;
+    format_of(contents, false)?;
     // The parser would stop at a variable that is cut short, and say nothing.
     let big_endian = contents.get(126) == Some(&b'M');
     let mut end = 128;

@@ -12,7 +12,7 @@ mod pictures;
 mod unconverted;
 
 use std::fs::File;
-use std::io::{BufReader, Read, Seek};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
@@ -20,7 +20,7 @@ use flate2::bufread::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 
 use super::convert::{Sink, Stop};
-use super::{Cause, Factors};
+use super::{Cause, Factors, Options};
 pub use array::{Layout, Member};
 use collection::Collection;
 pub use collection::{resolve, walk};
@@ -29,8 +29,7 @@ pub use numpy::header as npy_header;
 pub use pictures::is_picture;
 pub use unconverted::Pictures;
 
-/// Where HDF5 puts its signature: first, or after a block of the writer's own.
-const HDF5_STARTS: [usize; 5] = [0, 512, 1024, 2048, 4096];
+const HDF5_SIGNATURE: &[u8; 8] = b"\x89HDF\r\n\x1a\n";
 
 /// All that a source holds besides its pixels.
 #[derive(Default, Serialize, Deserialize)]
@@ -58,7 +57,7 @@ enum Format {
 }
 
 /// Tells a format by the first bytes, and not by the name.
-fn format_of(head: &[u8]) -> Result<Format, Cause> {
+fn format_of(head: &[u8], is_hdf5: bool) -> Result<Format, Cause> {
     let has = |start: usize, mark: &[u8]| head.get(start..start + mark.len()) == Some(mark);
     Ok(match head {
         [] => return Err(Cause::damaged("it is empty")),
@@ -68,7 +67,7 @@ fn format_of(head: &[u8]) -> Result<Format, Cause> {
         _ if has(0, b"\x93NUMPY") => Format::Npy,
         [b'P', b'K', ..] => Format::Zip,
         [0x1f, 0x8b, ..] => Format::Gzip,
-        _ if HDF5_STARTS.iter().any(|&start| has(start, b"\x89HDF")) => Format::Hdf5,
+        _ if is_hdf5 => Format::Hdf5,
         [0, 0, 8..=14, 1..=4, ..] => Format::Idx,
         [0x80, 2..=5, ..] => return Err(Cause::Pickle),
         _ if image::guess_format(head).is_ok() => Format::Picture,
@@ -78,9 +77,21 @@ fn format_of(head: &[u8]) -> Result<Format, Cause> {
 
 fn format_of_file(file: &mut File) -> Result<Format, Cause> {
     let mut head = Vec::new();
-    let filled = file.take(8192).read_to_end(&mut head);
-    filled.and_then(|_| file.rewind()).map_err(Cause::Io)?;
-    format_of(&head)
+    file.take(8192).read_to_end(&mut head).map_err(Cause::Io)?;
+    let is_hdf5 = has_hdf5_signature(file).map_err(Cause::Io)?;
+    file.rewind().map_err(Cause::Io)?;
+    format_of(&head, is_hdf5)
+}
+
+/// It comes first, or after a block of the writer's own whose size is a power of two from 512 on.
+fn has_hdf5_signature(file: &mut File) -> io::Result<bool> {
+    let (length, mut start, mut found) = (file.metadata()?.len(), 0, [0; 8]);
+    while start + 8 <= length && found != *HDF5_SIGNATURE {
+        file.seek(SeekFrom::Start(start))?;
+        file.read_exact(&mut found)?;
+        start = (2 * start).max(512);
+    }
+    Ok(found == *HDF5_SIGNATURE)
 }
 
 /// Whether a zip is NumPy's, and not one of pictures.
@@ -94,6 +105,30 @@ pub fn read(path: &Path, sink: &Sink) -> Result<Found, Stop> {
     guarded(|| match path.is_dir() {
         true => read_collection(&Collection::folder(path)?, sink),
         false => read_file(path, File::open(path).map_err(Cause::Io)?, false, sink),
+    })
+}
+
+/// The number of images in an HDF5 or npz file, and its labels, without reading a pixel. `None`
+/// for any other source.
+pub fn survey(path: &Path) -> Result<Option<(usize, Found)>, Cause> {
+    if !path.is_file() {
+        return Ok(None);
+    }
+    let (mut file, options) = (File::open(path).map_err(Cause::Io)?, Options::default());
+    guarded(|| match format_of_file(&mut file)? {
+        Format::Hdf5 => {
+            let (_, layout, found) = hdf5::survey(&hdf5::open(path)?, &options)?;
+            Ok(Some((layout.count, found)))
+        }
+        Format::Zip => {
+            let mut archive = collection::open_zip(file)?;
+            if !is_npz(&Collection::zip(archive.clone())) {
+                return Ok(None);
+            }
+            let (_, layout, found) = numpy::survey(&mut archive, &options)?;
+            Ok(Some((layout.count, found)))
+        }
+        _ => Ok(None),
     })
 }
 

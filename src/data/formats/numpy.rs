@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io::Read;
 
 use super::Found;
-use super::array::{Element, Kind, Member, choose};
+use super::array::{Element, Kind, Layout, Member, choose};
 use super::collection::Zip;
 use super::flat::Header;
 use crate::data::convert::{Sink, Stop};
-use crate::data::{Cause, labels, render};
+use crate::data::{Cause, Options, labels, render};
 
 /// The longest header. NumPy's own limit is 10,000 bytes.
 const MAX_HEADER: u32 = 1 << 16;
@@ -19,26 +19,31 @@ pub fn read_npy(mut file: File, sink: &Sink) -> Result<Found, Stop> {
 }
 
 pub fn read_npz(mut archive: Zip, sink: &Sink) -> Result<Found, Stop> {
+    let rendered = archive.comment() == render::MARK.as_bytes();
+    let (images, _, found) = survey(&mut archive, sink.options)?;
+    let (header, bytes, member) = open(&mut archive, &images)?;
+    header.convert_stream(member, bytes, sink)?;
+    Ok(Found { rendered, ..found })
+}
+
+/// The name of an npz's array of images, its layout and its labels. No pixel is read.
+pub fn survey(archive: &mut Zip, options: &Options) -> Result<(String, Layout, Found), Cause> {
     let names = archive.file_names().flatten();
     let names =
         Vec::from_iter(names.filter_map(|name| Some(name.strip_suffix(".npy")?.to_owned())));
-    let rendered = archive.comment() == render::MARK.as_bytes();
     let members = Vec::from_iter(names.into_iter().map(|name| {
-        let dims = open(&mut archive, &name).map_or(Vec::new(), |(header, ..)| header.dims);
+        let dims = open(archive, &name).map_or(Vec::new(), |(header, ..)| header.dims);
         Member { name, dims }
     }));
 
-    let images = choose(&members, sink.options)?;
-    let layout = open(&mut archive, &images.name).and_then(|(header, ..)| {
-        super::array::Layout::new(&header.dims, header.column_major, sink.options)
-    })?;
-    let found = labels::in_file(&members, images, &layout, sink.options, |name| {
-        let (header, _, member) = open(&mut archive, name)?;
+    let images = choose(&members, options)?;
+    let layout = open(archive, &images.name)
+        .and_then(|(header, ..)| Layout::new(&header.dims, header.column_major, options))?;
+    let found = labels::in_file(&members, images, &layout, options, |name| {
+        let (header, _, member) = open(archive, name)?;
         header.table(member).map(Some)
     })?;
-    let (header, bytes, member) = open(&mut archive, &images.name)?;
-    header.convert_stream(member, bytes, sink)?;
-    Ok(Found { rendered, ..found })
+    Ok((images.name.clone(), layout, found))
 }
 
 /// A member's header, and the length and the stream of its values.

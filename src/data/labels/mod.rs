@@ -11,10 +11,10 @@ use super::{Cause, FactorSource, Factors, Options, dsprites, shapes3d};
 pub use beside::{Beside, Side};
 
 /// The names of labels that must fit the images: dSprites' in npz and in HDF5, and 3DShapes'.
-const KEYS: [&str; 3] = ["latents_classes", "latents/classes", "labels"];
+pub const KEYS: [&str; 3] = ["latents_classes", "latents/classes", "labels"];
 
 /// Names that are taken for labels if they have a row for each image.
-const OTHER_KEYS: [&str; 4] = ["factors", "latents_values", "label", "y"];
+pub const OTHER_KEYS: [&str; 4] = ["factors", "latents_values", "label", "y"];
 
 /// The factors in a file of arrays, or a note on what gave none. `read` gives a table's numbers by
 /// rows, or `None` if it has none.

@@ -3,7 +3,7 @@
 use crate::data::{Cause, ImageShape, MAX_SIDE, Options};
 
 /// The names under which images are looked for, best first.
-const IMAGE_KEYS: [&str; 6] = ["images", "imgs", "im", "image", "x", "data"];
+pub const IMAGE_KEYS: [&str; 6] = ["images", "imgs", "im", "image", "x", "data"];
 
 /// An array in a file that may have several.
 pub struct Member {

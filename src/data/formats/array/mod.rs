@@ -16,7 +16,7 @@ use super::steps;
 use crate::data::Cause;
 use crate::data::convert::{Image, Samples, Sink, Stop};
 pub use element::{Element, Kind, Values};
-pub use layout::{Layout, Member, choose};
+pub use layout::{IMAGE_KEYS, Layout, Member, choose};
 
 /// The most bytes held at once. Chunks deeper than this allows are decompressed more than once.
 const MEMORY_BYTES: usize = 192 << 20;
