@@ -1,35 +1,26 @@
 //! The `lievae` binary, used as a script would use it, on tiny models.
 
+mod sandbox;
+
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::thread;
 use std::time::Duration;
 
 use npyz::{NpyFile, WriteOptions, WriterBuilder};
 use serde_json::Value;
-use tempfile::TempDir;
+
+use sandbox::Sandbox;
 
 const TINY: &str = "--set conv_widths=[4,4] --set hidden=8 --set n=3 --set d=3 --set batch=8";
-
-/// A working folder with a cache of its own. Arguments are split at spaces.
-struct Sandbox(TempDir);
 
 impl Sandbox {
     /// It starts with `images.npy`: five RGB images of 10×14.
     fn new() -> Self {
-        let sandbox = Self(tempfile::tempdir().unwrap());
+        let sandbox = Self::empty();
         sandbox.write_images("images.npy", &[0, 1, 2, 3, 4], [10, 14, 3]);
         sandbox
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.path(name)).unwrap()
     }
 
     /// An image of noise for each seed.
@@ -49,42 +40,6 @@ impl Sandbox {
             .extend(places.map(|place| (place.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8))
             .unwrap();
         writer.finish().unwrap();
-    }
-
-    fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_lievae"));
-        command
-            .args(arguments.split_whitespace())
-            .current_dir(&self.0)
-            .env("LIEVAE_CACHE", self.path("cache"));
-        command
-    }
-
-    /// Standard output and standard error of a call that must end with `status`.
-    #[track_caller]
-    fn call(&self, arguments: &str, status: i32) -> [String; 2] {
-        let output = self.command(arguments).output().unwrap();
-        let streams = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        assert_eq!(
-            output.status.code(),
-            Some(status),
-            "{arguments}: {streams:?}"
-        );
-        streams
-    }
-
-    /// The result of a call that must succeed, and print one JSON object and nothing else.
-    #[track_caller]
-    fn json(&self, arguments: &str) -> Value {
-        let [stdout, _] = self.call(&format!("{arguments} --json"), 0);
-        Value::Object(serde_json::from_str(&stdout).unwrap())
-    }
-
-    #[track_caller]
-    fn fails(&self, arguments: &str, status: i32, message: &str) {
-        let [stdout, stderr] = self.call(arguments, status);
-        assert!(stderr.contains(message), "{arguments}: {stderr}");
-        assert_eq!(stdout, "");
     }
 
     /// The checksum of each file of a run, without the hidden draft that a kill may leave.

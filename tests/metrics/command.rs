@@ -2,35 +2,30 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::process::Command;
 
 use lievae::data::ImageShape;
 use lievae::metrics::{Inception, Moments};
 use lievae::{Device, Run};
 use npyz::half::f16;
-use serde_json::Value;
-use tempfile::TempDir;
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
+use crate::sandbox::Sandbox;
 use crate::{fid, matrix, uniform};
 
 const POINTS: usize = 120;
 
-/// A working folder with caches of its own. Arguments are split at spaces.
-struct Sandbox(TempDir);
-
 impl Sandbox {
     /// It starts with `factors.npy`, of 3 × 4 values, and `codes.npy`, which blurs them.
     fn new() -> Self {
-        let sandbox = Self(tempfile::tempdir().unwrap());
+        let sandbox = Self::empty();
         sandbox.write(
             "factors.npy",
-            &npy("<i8", &[POINTS, 2], &matrix(POINTS, 2, factor)),
+            npy("<i8", &[POINTS, 2], &matrix(POINTS, 2, factor)),
         );
         sandbox.write(
             "codes.npy",
-            &npy("<f4", &[POINTS, 3], &matrix(POINTS, 3, code)),
+            npy("<f4", &[POINTS, 3], &matrix(POINTS, 3, code)),
         );
         sandbox
     }
@@ -41,7 +36,7 @@ impl Sandbox {
         let pixel = |i, k| (40.0 * factor(i, k / 32) + 100.0 * uniform(2, i * 64 + k)).floor();
         sandbox.write(
             "images.npy",
-            &npy("|u1", &[POINTS, 8, 8], &matrix(POINTS, 64, pixel)),
+            npy("|u1", &[POINTS, 8, 8], &matrix(POINTS, 64, pixel)),
         );
         let tiny = "--set conv_widths=[4] --set hidden=8 --set n=3 --set d=3 --set batch=8 --set categories=[2,3]";
         sandbox.json(&format!(
@@ -50,12 +45,8 @@ impl Sandbox {
         sandbox
     }
 
-    fn write(&self, name: &str, bytes: &[u8]) {
-        fs::write(self.0.path().join(name), bytes).unwrap();
-    }
-
     fn write_npz(&self, name: &str, members: &[(&str, Vec<u8>)]) {
-        let mut zip = ZipWriter::new(File::create(self.0.path().join(name)).unwrap());
+        let mut zip = ZipWriter::new(File::create(self.path(name)).unwrap());
         for (key, bytes) in members {
             zip.start_file(format!("{key}.npy"), SimpleFileOptions::default())
                 .unwrap();
@@ -65,35 +56,8 @@ impl Sandbox {
     }
 
     #[track_caller]
-    fn call(&self, arguments: &str, status: i32) -> [String; 2] {
-        let output = Command::new(env!("CARGO_BIN_EXE_lievae"))
-            .args(arguments.split_whitespace())
-            .current_dir(&self.0)
-            .env("LIEVAE_CACHE", self.0.path().join("cache"))
-            .env("HF_HUB_CACHE", self.0.path().join("hub"))
-            .output()
-            .unwrap();
-        let streams = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        assert_eq!(
-            output.status.code(),
-            Some(status),
-            "{arguments}: {streams:?}"
-        );
-        streams
-    }
-
-    #[track_caller]
-    fn json(&self, arguments: &str) -> Value {
-        serde_json::from_str(&self.call(&format!("{arguments} --json --device cpu"), 0)[0]).unwrap()
-    }
-
-    #[track_caller]
-    fn fails(&self, arguments: &str, status: i32, words: &str) {
-        let [stdout, stderr] = self.call(&format!("evaluate {arguments}"), status);
-        assert!(
-            stdout.is_empty() && stderr.contains(words),
-            "{arguments}: {stderr}"
-        );
+    fn refuses(&self, arguments: &str, status: i32, words: &str) {
+        self.fails(&format!("evaluate {arguments}"), status, words);
     }
 }
 
@@ -142,11 +106,11 @@ fn arrays_give_the_same_scores_however_they_are_saved() {
     for kind in [
         "<f2", ">f4", "<f8", "|i1", "<i2", ">i4", "<i8", "|u1", "<u2", "<u4", "<u8",
     ] {
-        sandbox.write("saved.npy", &npy(kind, &[POINTS, 3], &codes));
+        sandbox.write("saved.npy", npy(kind, &[POINTS, 3], &codes));
         assert_eq!(scores("saved.npy", "factors.npy"), clean, "{kind}");
     }
     let transposed = matrix(3, POINTS, |j, i| code(i, j));
-    sandbox.write("saved.npy", &npy("<f8F", &[POINTS, 3, 1, 1], &transposed));
+    sandbox.write("saved.npy", npy("<f8F", &[POINTS, 3, 1, 1], &transposed));
     assert_eq!(scores("saved.npy", "factors.npy"), clean);
 
     // Values, some of which have been through f32, and dSprites' constant colour.
@@ -168,8 +132,8 @@ fn arrays_give_the_same_scores_however_they_are_saved() {
     assert_eq!(scores("both.npz", "both.npz"), clean);
 
     let binary = matrix(POINTS, 1, |i, _| f64::from(i % 3 == 0));
-    sandbox.write("flat.npy", &npy("|b1", &[POINTS], &binary));
-    sandbox.write("column.npy", &npy("<f4", &[POINTS, 1], &binary));
+    sandbox.write("flat.npy", npy("|b1", &[POINTS], &binary));
+    sandbox.write("column.npy", npy("<f4", &[POINTS, 1], &binary));
     assert_eq!(
         scores("codes.npy", "flat.npy"),
         scores("codes.npy", "column.npy")
@@ -204,22 +168,22 @@ fn bad_arrays_and_wrong_calls_are_explained() {
         (b"1,2,3\n".to_vec(), "numpy.save"),
     ] {
         sandbox.write("bad.npy", &bytes);
-        sandbox.fails("--codes bad.npy --factors factors.npy", 1, words);
+        sandbox.refuses("--codes bad.npy --factors factors.npy", 1, words);
     }
-    sandbox.write("bad.npy", &npy("<f4", &[POINTS, 3], &with_nan));
-    sandbox.fails("--codes codes.npy --factors bad.npy", 1, "factors have NaN");
+    sandbox.write("bad.npy", npy("<f4", &[POINTS, 3], &with_nan));
+    sandbox.refuses("--codes codes.npy --factors bad.npy", 1, "factors have NaN");
     let member = || npy("<f4", &[POINTS, 3], &codes);
     sandbox.write_npz("two.npz", &[("a", member()), ("b", member())]);
-    sandbox.fails("--codes two.npz --factors factors.npy", 1, "a.npy");
+    sandbox.refuses("--codes two.npz --factors factors.npy", 1, "a.npy");
 
     let arrays = "--codes codes.npy --factors factors.npy";
-    sandbox.fails(&format!("{arrays} --metrics recon"), 1, "only codes");
-    sandbox.fails(&format!("{arrays} --points 10"), 1, "too few");
-    sandbox.fails(&format!("{arrays} --metrics fmv"), 2, "fvm");
-    sandbox.fails(&format!("run {arrays}"), 2, "cannot be used with");
-    sandbox.fails("--codes codes.npy", 2, "--factors");
-    sandbox.fails("run --fid-of samples", 2, "among the --metrics");
-    sandbox.fails("", 2, "required");
+    sandbox.refuses(&format!("{arrays} --metrics recon"), 1, "only codes");
+    sandbox.refuses(&format!("{arrays} --points 10"), 1, "too few");
+    sandbox.refuses(&format!("{arrays} --metrics fmv"), 2, "fvm");
+    sandbox.refuses(&format!("run {arrays}"), 2, "cannot be used with");
+    sandbox.refuses("--codes codes.npy", 2, "--factors");
+    sandbox.refuses("run --fid-of samples", 2, "among the --metrics");
+    sandbox.refuses("", 2, "required");
 }
 
 #[test]
@@ -247,12 +211,12 @@ fn a_run_scores_as_its_encoded_arrays_do() {
         sandbox.json(&format!("{theirs} --categories 1,2"))["categories"][2]["variable"],
         1
     );
-    sandbox.fails(
+    sandbox.refuses(
         "--codes encoded.npz --factors factors.npy --categories 2,2",
         1,
         "5 columns",
     );
-    sandbox.fails("run --metrics fvm", 1, "no factors");
+    sandbox.refuses("run --metrics fvm", 1, "no factors");
 }
 
 #[test]
@@ -275,15 +239,35 @@ fn factors_from_a_file_follow_the_held_out_share() {
 
     let all = sandbox.json("evaluate run --data images.npy --factors factors.npy --metrics mig");
     assert_eq!(all["points"], POINTS);
-    sandbox.write("half.npy", &npy("<i8", &[60, 2], &matrix(60, 2, factor)));
-    sandbox.fails("run --factors half.npy", 1, "each of the 120 images");
-    sandbox.fails("run --factors images.csv", 1, "read with its images");
+    sandbox.write("half.npy", npy("<i8", &[60, 2], &matrix(60, 2, factor)));
+    sandbox.refuses("run --factors half.npy", 1, "each of the 120 images");
+    sandbox.refuses("run --factors images.csv", 1, "read with its images");
+}
+
+#[test]
+fn a_data_set_gives_its_factors_without_its_images_being_converted() {
+    let sandbox = Sandbox::new();
+    let factors = |file: &str| {
+        let call = format!("evaluate --codes codes.npy --factors {file} --metrics mig");
+        sandbox.json(&call)["factors"].to_string()
+    };
+    sandbox.json(&format!(
+        "data render dsprites --count {POINTS} --out set.h5"
+    ));
+    assert_eq!(factors("set.h5"), r#"["shape","scale"]"#);
+    let images = npy("|u1", &[POINTS, 4, 4], &matrix(POINTS, 16, code));
+    let kinds = npy("<i8", &[POINTS], &matrix(POINTS, 1, factor));
+    sandbox.write_npz("set.npz", &[("x", images), ("y", kinds)]);
+    assert_eq!(factors("set.npz"), r#"["label_0"]"#);
+    sandbox.write("set.csv", format!("kind\n{}", "a\nb\n".repeat(POINTS / 2)));
+    assert_eq!(factors("set.h5"), r#"["kind"]"#);
+    assert!(!sandbox.path("cache").exists());
 }
 
 #[test]
 fn fid_takes_each_picture_from_its_own_size() {
     let sandbox = Sandbox::new();
-    let path = |name: &str| sandbox.0.path().join(name);
+    let path = |name: &str| sandbox.path(name);
     fid::save(&fid::weights(1008), &path("w.safetensors"));
     let inception = Inception::open(&path("w.safetensors")).unwrap();
     let folders = [
@@ -324,7 +308,7 @@ fn fid_takes_each_picture_from_its_own_size() {
     assert!(!path("cache").exists());
 
     sandbox.write("mixed/broken.png", b"\x89PNG\r\n\x1a\n");
-    sandbox.fails(call, 1, "broken.png: it is truncated");
+    sandbox.refuses(call, 1, "broken.png: it is truncated");
 }
 
 #[test]
@@ -337,12 +321,9 @@ fn recon_is_the_loss_of_the_reconstructions() {
         assert!(result["notes"][0].as_str().unwrap().contains("no factors"));
         assert_eq!(result.get("mig"), None);
 
-        let model = Run::open(sandbox.0.path().join("run"))
-            .unwrap()
-            .model()
-            .unwrap();
-        let cache = lievae::data::Cache::new(sandbox.0.path().join("cache")).quiet();
-        let data = cache.open(&sandbox.0.path().join("images.npy")).unwrap();
+        let model = Run::open(sandbox.path("run")).unwrap().model().unwrap();
+        let cache = lievae::data::Cache::new(sandbox.path("cache")).quiet();
+        let data = cache.open(&sandbox.path("images.npy")).unwrap();
         let (all, mut pixels): (Vec<_>, _) = ((0..POINTS).collect(), vec![0; POINTS * 64]);
         lievae::data::read_batch(&*data, &all, &mut pixels);
         let mut inference = model.on(Device::default()).unwrap();
@@ -366,7 +347,7 @@ fn recon_is_the_loss_of_the_reconstructions() {
 #[test]
 fn fid_names_its_weights_and_is_zero_against_itself() {
     let sandbox = Sandbox::with_run("");
-    fid::save(&fid::weights(1008), &sandbox.0.path().join("w.safetensors"));
+    fid::save(&fid::weights(1008), &sandbox.path("w.safetensors"));
     let options = "--weights w.safetensors --fid-images 3";
     let itself = sandbox.json(&format!("evaluate --fid images.npy images.npy {options}"));
     assert_eq!(itself["fid"], 0.0);
@@ -391,15 +372,12 @@ fn fid_names_its_weights_and_is_zero_against_itself() {
     assert!(reconstructions > 0.0 && samples > 0.0 && reconstructions != samples);
 
     // A file in either cache is used only if it is the standard weights.
-    let snapshot = sandbox
-        .0
-        .path()
-        .join("hub/models--timm--inception_v3.tv_in1k/snapshots/0");
+    let snapshot = sandbox.path("hub/models--timm--inception_v3.tv_in1k/snapshots/0");
     fs::create_dir_all(&snapshot).unwrap();
     fs::rename(
-        sandbox.0.path().join("w.safetensors"),
+        sandbox.path("w.safetensors"),
         snapshot.join("model.safetensors"),
     )
     .unwrap();
-    sandbox.fails("run --metrics fid", 1, "by its checksum");
+    sandbox.refuses("run --metrics fid", 1, "by its checksum");
 }

@@ -4,6 +4,8 @@ mod command;
 mod fid;
 mod known;
 mod peers;
+#[path = "../sandbox/mod.rs"]
+mod sandbox;
 
 use lievae::data::Factors;
 use lievae::metrics::{Evaluation, Metric, Options, Representation, factors_from_values, score};

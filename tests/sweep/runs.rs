@@ -13,13 +13,13 @@ fn a_sweep_equals_its_runs_done_by_hand_and_does_only_what_is_missing() {
     );
     sandbox.call(&format!("{SWEEP} --dry-run"), 0);
     assert!(!sandbox.path("out").exists());
-    let table = sandbox.json(SWEEP, 0);
+    let table = sandbox.json(SWEEP);
 
     let by_hand = [0, 1].map(|seed| {
         let tiny = "--set image_size=8 --set conv_widths=[2] --set hidden=4 --set n=2 --set d=2 --set batch=4";
         let train = format!("train --preset images --data sprites.npz --steps 12 --precision f32 {tiny}");
-        let summary = sandbox.json(&format!("{train} --seed {seed} --out hand{seed}"), 0);
-        let scores = sandbox.json(&format!("evaluate hand{seed} --metrics recon"), 0);
+        let summary = sandbox.json(&format!("{train} --seed {seed} --out hand{seed}"));
+        let scores = sandbox.json(&format!("evaluate hand{seed} --metrics recon"));
         [&scores["recon"], &summary["r_bar_calibrated"]].map(|value| value.as_f64().unwrap())
     });
     for (place, name) in ["recon", "r_bar_calibrated"].into_iter().enumerate() {
@@ -46,13 +46,12 @@ fn a_sweep_equals_its_runs_done_by_hand_and_does_only_what_is_missing() {
     // Another evaluation needs no more training, and another seed none of the others.
     sandbox.edit("['recon']", "['recon', 'mig']\nseed = 5\npoints = 80");
     sandbox.edit("[0, 1]", "[0, 2]");
-    let table = sandbox.json(SWEEP, 0);
+    let table = sandbox.json(SWEEP);
     assert_eq!(log("commutator_seed0").matches("Training on").count(), 1);
     let mig = |run| {
-        sandbox.json(
-            &format!("evaluate out/images_commutator_{run} --metrics mig --seed 5 --points 80"),
-            0,
-        )["mig"]
+        sandbox.json(&format!(
+            "evaluate out/images_commutator_{run} --metrics mig --seed 5 --points 80"
+        ))["mig"]
             .as_f64()
             .unwrap()
     };
@@ -84,7 +83,7 @@ fn failed_runs_are_counted_and_tried_again() {
         "variants = [{ name = 'wild', learning_rate = 1e20 }, { name = 'late', data = 'late.npz' }, { name = 'good' }]",
     );
     sandbox.write("late.npz", "not yet copied");
-    let table = sandbox.json(SWEEP, 1);
+    let table = sandbox.json_with_status(SWEEP, 1);
     assert_eq!(
         (&table["finished"], &table["failed"]),
         (&1.into(), &2.into())
@@ -101,7 +100,7 @@ fn failed_runs_are_counted_and_tried_again() {
     );
 
     fs::copy(sandbox.path("sprites.npz"), sandbox.path("late.npz")).unwrap();
-    let table = sandbox.json(SWEEP, 1);
+    let table = sandbox.json_with_status(SWEEP, 1);
     assert_eq!(
         (&table["finished"], &table["failed"]),
         (&2.into(), &1.into())
@@ -142,7 +141,7 @@ fn a_stopped_or_killed_sweep_ends_as_one_that_was_not() {
         );
         sweep.wait().unwrap().code()
     };
-    let status = || sandbox.json(&format!("{SWEEP} --dry-run"), 0)["runs"][0]["status"].clone();
+    let status = || sandbox.json(&format!("{SWEEP} --dry-run"))["runs"][0]["status"].clone();
 
     assert_eq!(interrupted("TERM"), Some(1));
     assert_has(&sandbox.read("out/table.csv"), "images,commutator,,0,0,2");
