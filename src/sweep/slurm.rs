@@ -40,7 +40,8 @@ impl Options {
         for (key, value) in table {
             let name = key.replace('_', "-");
             let is_word = name.chars().all(|c| c.is_ascii_lowercase() || c == '-');
-            if name.is_empty() || !is_word || OURS.contains(&&*name) {
+            // `sbatch` takes the start of an option for the whole, as in --cluster or --out.
+            if !is_word || OURS.iter().any(|ours| ours.starts_with(&name)) {
                 return Err(format!("[slurm] cannot set `{key}`"));
             }
             match value {
@@ -115,7 +116,10 @@ impl Sweep {
         for submission in &mut submissions {
             let draft = folder.join("unsubmitted.sh");
             write_bytes(&draft, submission.to_string().as_bytes())?;
-            let reply = call(Command::new("sbatch").args(&submission.flags).arg(&draft))?;
+            let mut sbatch = Command::new("sbatch");
+            // With it `sbatch` would wait for the tasks, and they for the lock that is held here.
+            sbatch.env_remove("SBATCH_WAIT");
+            let reply = call(sbatch.args(&submission.flags).arg(&draft))?;
             // The last line is the number, and on some sites a semicolon and the cluster's name.
             let id = reply.lines().last().and_then(|line| line.split(';').next());
             let id = id.and_then(|id| id.trim().parse().ok());
@@ -150,6 +154,11 @@ impl Sweep {
             if name.as_encoded_bytes().starts_with(b"SQUEUE_") {
                 squeue.env_remove(name);
             }
+        }
+        // Both commands follow SLURM_CLUSTERS, but only `sbatch` follows SBATCH_CLUSTERS.
+        let clusters = ["SLURM_CLUSTERS", "SBATCH_CLUSTERS"].map(std::env::var_os);
+        if let [None, Some(clusters)] = clusters {
+            squeue.env("SLURM_CLUSTERS", clusters);
         }
         let queue = call(squeue.args(["--me", "--all", "--array", "--noheader", "--format=%i"]))?;
         let queue: HashSet<_> = queue.split_whitespace().collect();

@@ -101,6 +101,8 @@ fn mistakes_are_refused_before_anything_is_written() {
         ("[grid]\nbeta = 1", "must be a list"),
         ("[evaluate]\npoints = 0", "above 0"),
         ("[slurm]\narray = '1-2'", "cannot set `array`"),
+        ("[slurm]\ncluster = 'far'", "cannot set `cluster`"),
+        ("[slurm]\nout = 'runs/mine'", "cannot set `out`"),
         ("[slurm]\nsetup = 'module load cuda'", "a list of lines"),
         (&huge, "at most 10000 runs"),
     ] {

@@ -123,6 +123,21 @@ fn a_large_sweep_is_several_arrays_and_what_is_queued_is_not_submitted_twice() {
 }
 
 #[test]
+fn a_user_s_defaults_for_sbatch_neither_block_it_nor_hide_its_tasks() {
+    let sandbox = Sandbox::new("data = ['dsprites']");
+    sandbox.install("sbatch", "[ -z \"$SBATCH_WAIT\" ] && echo '7;far'");
+    sandbox.install(
+        "squeue",
+        "[ \"$SLURM_CLUSTERS\" != far ] || echo 'CLUSTER: far\n7_0'",
+    );
+    let mut submit = sandbox.among_stand_ins("--slurm");
+    submit.envs([("SBATCH_WAIT", "1"), ("SBATCH_CLUSTERS", "far")]);
+    submit.env_remove("SLURM_CLUSTERS");
+    assert_has(&finish(&mut submit, 0)[0], "Submitted 1 of 1");
+    assert_has(&finish(&mut submit, 0)[0], "Nothing to submit");
+}
+
+#[test]
 fn a_warned_task_requeues_itself_a_limited_number_of_times() {
     let sandbox =
         Sandbox::new("data = ['dsprites']\n[slurm]\nrequeues = 2\nsetup = ['kill -USR1 $$']");
