@@ -32,12 +32,15 @@ pub struct Report {
 /// Which images a run is measured on.
 #[derive(clap::Args)]
 pub struct Source {
-    /// A file or a folder of images [default: those that the run was trained on]
+    /// A file or a folder of images [default: the run's held-out share, or else its own]
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
-    /// Take the images that the run set aside with the setting held_out
+    /// Take the images that the run set aside with the setting held_out, and fail if it has none
     #[arg(long, conflicts_with = "data")]
     held_out: bool,
+    /// Take the images that the run was trained on
+    #[arg(long, conflicts_with_all = ["data", "held_out"])]
+    training: bool,
 }
 
 impl Source {
@@ -46,9 +49,16 @@ impl Source {
         Ok(noted(match &self.data {
             Some(path) => model.open_images(path)?,
             None if self.held_out => model.open_held_out()?.ok_or_else(none)?,
-            None => model.settings.open_data()?,
+            None if self.training => model.settings.open_data()?,
+            None => usual_images(model)?,
         }))
     }
+}
+
+/// The held-out share if there is one, since a model may tell its training images from any others.
+pub fn usual_images(model: &Trained) -> Result<Box<dyn Dataset>, Error> {
+    let held_out = model.open_held_out()?;
+    held_out.map_or_else(|| model.settings.open_data(), Ok)
 }
 
 impl Report {

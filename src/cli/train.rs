@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::device::DeviceOptions;
 use super::options::{SettingsOptions, noted, open_and_fit, positive};
+use super::report::usual_images;
 use super::{Outcome, note};
 
 /// Train a model through both phases, and write its report
@@ -128,7 +129,9 @@ impl Train {
     fn finished(&self, run: &Run, choice: &DeviceOptions) -> Result<Outcome, Error> {
         note("The run is finished already");
         if !run.report_path().exists() {
-            let data = self.options.over(run.model()?.settings)?.open_data();
+            let mut model = run.model()?;
+            model.settings = self.options.over(model.settings)?;
+            let data = usual_images(&model);
             warn_if_unwritten(data.and_then(|data| run.write_report(&*data, choice.device()?)));
         }
         outcome(run)
@@ -146,7 +149,11 @@ impl Job {
         let resume = format!("go on with `lievae train --resume {folder}`");
         signals::advise(resume.clone());
         let trained = signals::deferred(|stop| run.train_until(&*data, device, stop));
-        let report = || run.write_report(&*data, device.at(Precision::F32).unwrap_or(device));
+        let report = || {
+            let held_out = run.model()?.open_held_out()?;
+            let shown = held_out.as_deref().unwrap_or(&*data);
+            run.write_report(shown, device.at(Precision::F32).unwrap_or(device))
+        };
         let advised = |error: &Error, advice: &str| Err(Error::Input(format!("{error}; {advice}")));
         match &trained {
             Err(error @ Error::Stopped { cause, .. }) => match **cause {

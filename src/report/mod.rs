@@ -68,7 +68,7 @@ pub struct Options<'d> {
 
 /// Writes [`PAGE`] and [`FIGURES`] into a folder, and returns the page's path. The page compares the
 /// subjects, if there are several, and then goes into the first. It holds no date, so equal
-/// subjects give equal files.
+/// subjects give equal files. The figures of an earlier page there are removed, and no other file.
 ///
 /// # Errors
 /// [`Error::ImageShape`] unless the images have their model's shape; [`Error::Input`] if there is no

@@ -11,6 +11,9 @@ use crate::Error;
 use crate::export::Table;
 use crate::run::write_bytes;
 
+/// Starts the comment in which a page lists its files, so that the next page can remove them.
+const LISTING: &str = "<!-- Its files: ";
+
 #[derive(Default)]
 pub struct Page {
     /// Each heading, with its HTML.
@@ -75,7 +78,7 @@ impl Page {
         self.tables.push((format!("{name}.csv"), numbers));
     }
 
-    /// The page goes last, so that it never names a figure that is not there.
+    /// The page goes last, so that its figures are there, and the earlier page lists its own until they are gone.
     pub fn write(self, title: &str, folder: &Path) -> Result<PathBuf, Error> {
         let figures = folder.join(FIGURES);
         fs::create_dir_all(&figures).map_err(Error::at(&figures))?;
@@ -97,10 +100,29 @@ impl Page {
                 body += &format!("<nav>{}</nav>\n", links.collect::<String>());
             }
         }
+        let files = self.files.iter().map(|(name, _)| name.as_str());
+        let names = Vec::from_iter(files.chain(self.tables.iter().map(|(name, _)| name.as_str())));
+        body += &format!("{LISTING}{} -->\n", names.join(" "));
         let path = folder.join(PAGE);
+        remove_outdated(&path, &figures, &names)?;
         write_bytes(&path, html::document(title, &body).as_bytes())?;
         Ok(path)
     }
+}
+
+/// Removes the figures that an earlier page lists, but for the `current` ones. Any other file is the user's.
+fn remove_outdated(page: &Path, figures: &Path, current: &[&str]) -> Result<(), Error> {
+    let page = fs::read_to_string(page).unwrap_or_default();
+    let listing = page.rsplit_once(LISTING);
+    let listing = listing.and_then(|(_, rest)| rest.split_once(" -->"));
+    let earlier = listing.map_or("", |(names, _)| names).split(' ');
+    let outdated = Vec::from_iter(earlier.filter(|name| !current.contains(name)));
+    for entry in fs::read_dir(figures).map_err(Error::at(figures))?.flatten() {
+        if outdated.iter().any(|&name| entry.file_name() == name) {
+            fs::remove_file(entry.path()).map_err(Error::at(&entry.path()))?;
+        }
+    }
+    Ok(())
 }
 
 /// Tells a failure that lies in the model's own numbers, which it gives as words, from any other.

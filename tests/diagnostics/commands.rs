@@ -151,7 +151,12 @@ fn pictures_keep_their_names_and_a_held_out_share_can_be_measured() {
         0,
     );
     assert!(call(at, "diagnose split --held-out", 0).contains("on 5 images"));
-    assert!(call(at, "diagnose split", 0).contains("on 15 images"));
+    assert!(call(at, "diagnose split", 0).contains("on 5 images"));
+    assert!(call(at, "diagnose split --training", 0).contains("on 15 images"));
+    let page = || fs::read(at.join("split/report.html")).unwrap();
+    let after_training = page();
+    assert!(call(at, "report split", 0).contains("held-out"));
+    assert!(page() == after_training);
 }
 
 #[test]

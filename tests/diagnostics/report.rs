@@ -1,5 +1,6 @@
 //! The report, through the library.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use lievae::backend::Tensor;
@@ -143,6 +144,32 @@ fn a_model_without_generators_loses_only_their_sections() {
         "reconstructions traversals prior categories"
     );
     assert!(!page.contains("R̄") && !page.contains("cannot"));
+}
+
+#[test]
+fn a_report_removes_the_figures_of_the_one_before_and_nothing_else() {
+    let plain = || outsider(&random(3), false, 0.0);
+    let (_, folder) = page(vec![("full", random(4).on(Device::default()).unwrap())]);
+    let (_, fresh) = page(vec![("plain", plain())]);
+    let [found, expected] = [&folder, &fresh].map(|folder| folder.path().join(report::FIGURES));
+    // The second has a name that a report might have written, and this one did not.
+    for name in ["mine.svg", "comparison.csv"] {
+        fs::write(found.join(name), "").unwrap();
+        fs::write(expected.join(name), "").unwrap();
+    }
+    assert!(found.join("pairs.svg").exists() && found.join("traversal-3.gif").exists());
+    let subject = Subject {
+        name: "plain".into(),
+        model: plain(),
+        records: Vec::new(),
+        data: &images(20),
+    };
+    report::write(vec![subject], folder.path(), &report::Options::default()).unwrap();
+    let [found, expected] = [found, expected].map(|figures| {
+        let entries = fs::read_dir(figures).unwrap();
+        BTreeSet::from_iter(entries.map(|entry| entry.unwrap().file_name()))
+    });
+    assert_eq!(found, expected);
 }
 
 #[test]
