@@ -3,6 +3,7 @@
 use lievae_backend::Tensor;
 use lievae_reference::vae;
 
+use super::curriculum::faded;
 use super::discrete::{Categories, Embedding};
 use super::terms::{Coin, per_image};
 use super::{
@@ -132,33 +133,43 @@ impl Model for CommutatorVae {
         let predictor = ImageEncoder::new(scope, "predictor", &self.trunk, categories.total());
 
         let (posterior, g_hat) = self.infer(scope, images);
-        let (t, logits) = (posterior.sample(scope), posterior.logits);
+        let t = posterior.sample(scope);
+        // The straight-through gradient would draw a taught code away from its clusters.
+        let logits = match s.cluster_window {
+            Some(_) => posterior.logits.detach(),
+            None => posterior.logits,
+        };
         let code = categories.sample(scope, logits, s.tau);
         let (g, coin) = (group::element(scope, s, t), Coin::toss(scope, s));
         let pixels = decoder.logits(
             coin.pick(g_hat, g)
                 .matmul(embedding.forward(code.straight_through)),
         );
-        let predicted = categories.log_softmax(predictor.forward(pixels.sigmoid()));
 
-        let terms = vec![
+        let discrete =
+            |name, weight, value| Term::new(name, weight, faded(value, scope.curriculum.code));
+        let mut terms = vec![
             Term::new("recon", 1.0, s.likelihood.loss(pixels, images)),
             Term::new("consistency", s.alpha, per_image((g - g_hat).square())),
             posterior.kl(s),
-            Term::new("mi", s.lambda_mi, categories.mi(code, predicted)),
-            Term::new("usage", s.lambda_shape, categories.usage(logits)),
-            Term::new(
-                "rec_shape",
-                s.lambda_rec_shape,
-                categories.rec_shape(code, predicted, embedding.table),
-            ),
-            Term::new(
+            discrete("usage", s.lambda_shape, categories.usage(logits)),
+            discrete(
                 "shape_sep",
                 s.lambda_shape_sep,
                 categories.shape_sep(embedding.table),
             ),
             coin.mark(),
         ];
+        // The predictor is a quarter of a step, which is too much to spend on terms that are only logged.
+        if s.lambda_mi != 0.0 || s.lambda_rec_shape != 0.0 {
+            let predicted = categories.log_softmax(predictor.forward(pixels.sigmoid()));
+            let error = categories.rec_shape(code, predicted, embedding.table);
+            terms.insert(
+                3,
+                discrete("mi", s.lambda_mi, categories.mi(code, predicted)),
+            );
+            terms.insert(5, discrete("rec_shape", s.lambda_rec_shape, error));
+        }
         let state = g_hat.matmul(embedding.forward(code.hard));
         Objective {
             terms,

@@ -53,10 +53,17 @@ impl Categories {
             self.log_softmax(perturbed / tau as f32).exp(),
             self.likeliest(perturbed),
         );
+        let joined = |code: Tensor<'g>| match scope.curriculum.code {
+            None => code,
+            Some(share) => {
+                let even = self.each(code, |own| own.filled(1.0 / own.size(1) as f32));
+                code * share + even * (1.0 - share)
+            }
+        };
         Code {
             soft,
-            hard,
-            straight_through: hard + (soft - soft.detach()),
+            hard: joined(hard),
+            straight_through: joined(hard + (soft - soft.detach())),
         }
     }
 

@@ -4,6 +4,7 @@ mod beta_vae;
 mod cfasl;
 mod clg_vae;
 mod commutator;
+pub(crate) mod curriculum;
 mod discrete;
 mod extended;
 mod group;

@@ -7,6 +7,7 @@ use lievae_backend::noise::{self, Distribution, Stream};
 use lievae_backend::{Array, DType, Graph, Session, Tensor, lie};
 
 use super::Weights;
+use super::curriculum::Curriculum;
 use crate::Error;
 use crate::data::ImageShape;
 
@@ -28,6 +29,7 @@ pub enum Init {
 pub struct Scope<'g> {
     graph: &'g Graph,
     doublings: u32,
+    pub(crate) curriculum: Curriculum<'g>,
     parameters: RefCell<BTreeMap<String, (Tensor<'g>, Init)>>,
     norms: RefCell<Vec<Tensor<'g>>>,
 }
@@ -50,6 +52,7 @@ impl<'g> Scope<'g> {
         Self {
             graph,
             doublings,
+            curriculum: Curriculum::default(),
             parameters: RefCell::default(),
             norms: RefCell::default(),
         }

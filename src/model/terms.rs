@@ -3,6 +3,7 @@
 use lievae_backend::Tensor;
 use lievae_backend::noise::Distribution;
 
+use super::curriculum::faded;
 use super::scope::identity;
 use super::{Posterior, Scope, Term};
 use crate::Settings;
@@ -15,10 +16,11 @@ impl<'g> Posterior<'g> {
         Self { mu, logvar, logits }
     }
 
-    /// This step's draw of the latents, t = μ + σ⊙ε.
+    /// This step's draw of the latents, t = μ + σ⊙ε, with zero for those that have yet to join.
     pub fn sample(&self, scope: &Scope<'g>) -> Tensor<'g> {
         let Self { mu, logvar, .. } = *self;
-        mu + (logvar / 2.0).exp() * scope.noise("normal", Distribution::Normal, &mu.shape())
+        let noise = scope.noise("normal", Distribution::Normal, &mu.shape());
+        faded(mu + (logvar / 2.0).exp() * noise, scope.curriculum.latents)
     }
 
     /// The term `kl`: KL(N(μ, σ²) ‖ N(0, I)), with the weight β.

@@ -15,18 +15,21 @@ use crate::train::{Calibration, MEANS, Schedule};
 use crate::{Error, Settings, model};
 
 /// With every `lambda_…`, the settings that no part of a saved state depends on.
-const CHANGEABLE: [&str; 25] = [
+const CHANGEABLE: [&str; 28] = [
     "steps",
     "phase2_epochs",
     "data",
     "seed",
     "precision",
     "learning_rate",
+    "encoder_rate",
     "rate_decay",
     "clip_norm",
     "alpha",
     "beta",
     "beta_warm_up",
+    "beta_schedule",
+    "relative_hinge",
     "tau",
     "g_hat_share",
     "checkpoint_every",

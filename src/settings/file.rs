@@ -11,7 +11,7 @@ use crate::Error;
 use crate::data::{FactorSource, Options};
 
 /// The version of the settings' format, stored under the key `format`.
-const FORMAT: i64 = 2;
+const FORMAT: i64 = 3;
 
 /// The settings that may be unset, for which TOML has the word `auto`.
 const AUTOMATIC: [&str; 4] = ["channels", "pixel_range", "data_key", "data_layout"];
@@ -81,6 +81,18 @@ impl Settings {
             settings.images = Options::default();
             settings.images.data_layout = Some("nhwc".into());
             settings.images.factors = FactorSource::Own;
+        }
+        if format.as_integer() < Some(3) {
+            // Before format 3 every preset had these as the paper has them.
+            let paper = Self::preset("3dshapes")?;
+            settings = Self {
+                beta_schedule: paper.beta_schedule,
+                latent_starts: paper.latent_starts,
+                relative_hinge: paper.relative_hinge,
+                encoder_rate: paper.encoder_rate,
+                encoder_biases: paper.encoder_biases,
+                ..settings
+            };
         }
         settings.with(table)
     }

@@ -81,6 +81,14 @@ pub struct Settings {
     pub beta: f64,
     /// The share of the run, from its start, over which β rises from zero.
     pub beta_warm_up: f64,
+    /// Steps, each with a factor on β, which moves in straight lines between them.
+    pub beta_schedule: Vec<(u64, f64)>,
+    /// The step at which each latent joins; those past the list's end join with its last. If Phase 1
+    /// is too short for these steps, or those of `beta_schedule` or `cluster_window`, all shrink alike.
+    pub latent_starts: Vec<u64>,
+    /// The steps between which the discrete code is taught clusters of the continuous one. It
+    /// learns nothing else, and joins the decoder afterwards.
+    pub cluster_window: Option<[u64; 2]>,
     /// The weight of `mi`.
     pub lambda_mi: f64,
     /// The weight of `usage`.
@@ -91,6 +99,8 @@ pub struct Settings {
     pub lambda_shape_sep: f64,
     /// The weight of `hinge`, in Phase 2.
     pub lambda_unc: f64,
+    /// Whether `hinge` takes each pair's shortfall as a share of its C·D̄, and so has no scale.
+    pub relative_hinge: bool,
 
     /// The weight of CLG-VAE's `hessian`.
     pub lambda_hessian: f64,
@@ -119,6 +129,10 @@ pub struct Settings {
     pub optimizer: OptimizerKind,
     /// Its rate.
     pub learning_rate: f64,
+    /// A factor on the rate of the encoders.
+    pub encoder_rate: f64,
+    /// Whether the biases of the encoders' convolutions are trained.
+    pub encoder_biases: bool,
     /// The share of the run, up to its end, over which the rate falls to zero.
     pub rate_decay: f64,
     /// A gradient with a larger norm is scaled down to this one. With 0 none is.

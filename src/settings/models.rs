@@ -109,8 +109,14 @@ impl Settings {
                     table.insert(key, value);
                 }
             }
-            if !model.has_phase2() && !given.0.contains("phase1_steps") {
-                table.remove("phase1_steps");
+            // These have no value where they are off.
+            for (key, has) in [
+                ("phase1_steps", model.has_phase2()),
+                ("cluster_window", model.is_discrete()),
+            ] {
+                if !has && !given.0.contains(key) {
+                    table.remove(key);
+                }
             }
         }
         Ok(given)
@@ -124,6 +130,7 @@ impl Settings {
         };
         let group = Self {
             categories: Vec::new(),
+            cluster_window: None,
             lambda_mi: 0.0,
             lambda_shape: 0.0,
             lambda_rec_shape: 0.0,
@@ -230,6 +237,7 @@ impl Settings {
         ];
         let mut parts = vec![
             ("categories", !self.categories.is_empty(), discrete),
+            ("cluster_window", self.cluster_window.is_some(), discrete),
             ("phase2_epochs", self.phase2_epochs > 0, model.has_phase2()),
             (
                 "phase1_steps",
@@ -253,6 +261,11 @@ impl Settings {
             return Err(invalid(format!(
                 "the model {model} has no use for {key}: leave that setting out, or choose another model"
             )));
+        }
+        if self.cluster_window.is_some() && self.categories.len() != 1 {
+            return Err(invalid(
+                "cluster_window teaches one categorical variable: give categories one size, or set cluster_window=auto",
+            ));
         }
         if self.model != ModelKind::Cfasl {
             return Ok(());

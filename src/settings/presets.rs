@@ -5,8 +5,16 @@ use crate::Error;
 use crate::data::{Crop, Options, Resample, Size};
 
 /// The names that [`Settings::preset`] knows.
-pub const PRESETS: [&str; 7] = [
-    "3dshapes", "dsprites", "cars3d", "celeba", "chairs", "mnist", "images",
+pub const PRESETS: [&str; 9] = [
+    "3dshapes",
+    "dsprites",
+    "cars3d",
+    "celeba",
+    "chairs",
+    "mnist",
+    "images",
+    "3dshapes-quick",
+    "dsprites-quick",
 ];
 
 impl Settings {
@@ -41,11 +49,15 @@ impl Settings {
             alpha: 0.1,
             beta: 1.0,
             beta_warm_up: 0.0,
+            beta_schedule: Vec::new(),
+            latent_starts: Vec::new(),
+            cluster_window: None,
             lambda_mi: 0.6,
             lambda_shape: 0.1,
             lambda_rec_shape: 0.02,
             lambda_shape_sep: 0.001,
             lambda_unc: 0.0007,
+            relative_hinge: false,
             lambda_hessian: 0.0,
             lambda_commute: 0.0,
             split_exponential: false,
@@ -59,6 +71,8 @@ impl Settings {
             batch: 256,
             optimizer: OptimizerKind::Adam,
             learning_rate: 2e-4,
+            encoder_rate: 1.0,
+            encoder_biases: true,
             rate_decay: 0.0,
             clip_norm: 0.0,
             phase1_epochs: 41,
@@ -106,7 +120,47 @@ impl Settings {
             lambda_unc: 200.0,
             ..shapes.clone()
         };
+        // docs/results.md says what each of these is worth.
+        let quick = Self {
+            n: 10,
+            conv_widths: Some(vec![16, 16, 32, 32]),
+            hidden: 128,
+            init_scale: 0.03,
+            g_hat_share: 0.1,
+            alpha: 1.0,
+            lambda_mi: 0.0,
+            lambda_rec_shape: 0.0,
+            lambda_unc: 10.0,
+            relative_hinge: true,
+            batch: 64,
+            optimizer: OptimizerKind::Muon,
+            learning_rate: 2e-3,
+            encoder_rate: 0.5,
+            encoder_biases: false,
+            phase1_epochs: 90,
+            phase2_epochs: 10,
+            c_freeze_epochs: 4,
+            checkpoint_every: 5000,
+            diagnose_every: 500,
+            ..shapes.clone()
+        };
         match name {
+            "3dshapes-quick" => Ok(Self {
+                steps: Some(40_000),
+                ..quick
+            }),
+            "dsprites-quick" => Ok(Self {
+                renderer: Some(Renderer::DSprites),
+                categories: vec![3],
+                likelihood: Likelihood::CrossEntropy,
+                // Position, then size, then direction; the shapes show in how they use the last two.
+                latent_starts: vec![0, 0, 850, 1550, 1550, 6200],
+                beta_schedule: vec![(700, 8.0), (1100, 4.0), (6000, 4.0), (6200, 0.5)],
+                cluster_window: Some([4000, 6000]),
+                steps: Some(80_000),
+                rate_decay: 0.85,
+                ..quick
+            }),
             "3dshapes" => Ok(shapes),
             "dsprites" => Ok(Self {
                 renderer: Some(Renderer::DSprites),

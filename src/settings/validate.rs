@@ -55,6 +55,27 @@ impl Settings {
         within("checkpoint_every", [self.checkpoint_every], 1..=LONGEST)?;
         within("diagnose_every", [self.diagnose_every], 1..=LONGEST)?;
         within("percentile", [self.percentile], 0.0..=100.0)?;
+        let (turns, factors): (Vec<_>, Vec<_>) = self.beta_schedule.iter().copied().unzip();
+        within("the length of beta_schedule", [turns.len()], 0..=64)?;
+        within("the factors of beta_schedule", factors, 0.0..=1e30)?;
+        within(
+            "latent_starts",
+            self.latent_starts.iter().copied(),
+            0..=LONGEST,
+        )?;
+        let window = self.cluster_window.as_slice().as_flattened();
+        for (name, steps) in [("beta_schedule", &turns[..]), ("cluster_window", window)] {
+            within(
+                &format!("the steps of {name}"),
+                steps.iter().copied(),
+                0..=LONGEST,
+            )?;
+            if !steps.is_sorted_by(|a, b| a < b) {
+                return Err(invalid(format!(
+                    "the steps of {name} must rise, and are {steps:?}"
+                )));
+            }
+        }
         let shares = [
             ("g_hat_share", self.g_hat_share),
             ("beta_warm_up", self.beta_warm_up),
@@ -67,6 +88,7 @@ impl Settings {
         let weights = [
             ("init_scale", self.init_scale),
             ("learning_rate", self.learning_rate),
+            ("encoder_rate", self.encoder_rate),
             ("alpha", self.alpha),
             ("beta", self.beta),
             ("lambda_mi", self.lambda_mi),

@@ -2,6 +2,7 @@
 
 mod batches;
 mod calibration;
+mod clusters;
 mod feed;
 mod optimizer;
 mod record;
@@ -27,5 +28,9 @@ pub use trainer::Trainer;
 
 /// The plan of one step of a phase, as a new run compiles it.
 pub fn plan(model: &dyn Model, settings: &Settings, image: ImageShape, phase: Phase) -> Plan {
-    step::compile(model, settings, image, phase, INITIAL_DOUBLINGS).plan
+    let stage = schedule::Stage {
+        phase,
+        clustering: false,
+    };
+    step::compile(model, settings, image, stage, INITIAL_DOUBLINGS).plan
 }

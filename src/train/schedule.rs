@@ -31,6 +31,14 @@ impl TryFrom<u8> for Phase {
     }
 }
 
+/// What a step consists of. Each stage has its own plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Stage {
+    pub phase: Phase,
+    /// Whether the discrete code is being taught its clusters.
+    pub clustering: bool,
+}
+
 /// The settings' epochs as steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Schedule {
@@ -42,6 +50,10 @@ pub struct Schedule {
     epochs: u64,
     /// The last epoch of the run in which C is frozen.
     frozen_until: u64,
+    /// The steps done when the clustering starts, and when it ends.
+    clustering: [u64; 2],
+    /// How long Phase 1 is to the settings that name steps of it. If it is shorter, they shrink.
+    staged_steps: u64,
 }
 
 impl Schedule {
@@ -55,9 +67,16 @@ impl Schedule {
         };
         let steps = settings.steps.unwrap_or_else(natural);
         let share = scale(steps, settings.phase1_epochs, epochs).max(1);
+        let phase1_steps = settings.phase1_steps.unwrap_or(share).min(steps);
+        let window = settings.cluster_window.unwrap_or_default();
+        let turns = settings.beta_schedule.iter().map(|(step, _)| step);
+        let named = turns.chain(&settings.latent_starts).chain(&window);
+        let staged_steps = named.copied().fold(phase1_steps, u64::max);
         Self {
             steps,
-            phase1_steps: settings.phase1_steps.unwrap_or(share).min(steps),
+            phase1_steps,
+            clustering: window.map(|step| scale(step, phase1_steps, staged_steps)),
+            staged_steps,
             diagnose_every: settings.diagnose_every.min(steps / 20).max(1),
             epochs,
             frozen_until: settings.phase1_epochs + settings.c_freeze_epochs,
@@ -70,6 +89,19 @@ impl Schedule {
             Phase::One
         } else {
             Phase::Two
+        }
+    }
+
+    /// The step that `done` steps come to, for the settings that name steps of Phase 1.
+    pub(super) fn staged(&self, done: u64) -> f64 {
+        done as f64 * (self.staged_steps as f64 / self.phase1_steps as f64)
+    }
+
+    /// The stage of the step that follows `done` steps.
+    pub(super) fn stage_after(&self, done: u64) -> Stage {
+        Stage {
+            phase: self.phase_after(done),
+            clustering: (self.clustering[0]..self.clustering[1]).contains(&done),
         }
     }
 

@@ -6,9 +6,11 @@
 
 use lievae_backend::{Array, Graph, Plan, Tensor, lie};
 
-use super::Phase;
 use super::optimizer::Optimizer;
+use super::schedule::Stage;
+use super::{Phase, Schedule, clusters};
 use crate::data::ImageShape;
+use crate::model::curriculum::{Curriculum, faded, interpolated};
 use crate::model::{Action, Model, Objective, Scope, Term, Weights};
 use crate::ranged::{INITIAL_DOUBLINGS, NORM};
 use crate::{Settings, diagnostics};
@@ -31,6 +33,8 @@ pub(super) struct Clock<'g> {
     /// The share of the run that is done before it, and the share that is left.
     done: Tensor<'g>,
     left: Tensor<'g>,
+    /// The time of the [`Curriculum`].
+    staged: Tensor<'g>,
     /// Its row of the journal.
     row: Tensor<'g>,
     /// The C of the hinge.
@@ -38,13 +42,15 @@ pub(super) struct Clock<'g> {
 }
 
 impl<'g> Clock<'g> {
-    /// The clock after `done` of `steps` steps.
-    pub fn values(done: u64, steps: u64, row: usize, c: f64) -> [f32; 5] {
+    /// The clock after `done` steps.
+    pub fn values(done: u64, schedule: Schedule, row: usize, c: f64) -> [f32; 6] {
+        let steps = schedule.steps;
         let share = |part: u64| part as f64 / steps as f64;
         [
             (done + 1) as f64,
             share(done),
             share(steps - done),
+            schedule.staged(done),
             row as f64,
             c,
         ]
@@ -52,13 +58,14 @@ impl<'g> Clock<'g> {
     }
 
     fn read(graph: &'g Graph) -> Self {
-        let values = graph.read(CLOCK, &[5]);
-        let [number, done, left, row, c] =
+        let values = graph.read(CLOCK, &[6]);
+        let [number, done, left, staged, row, c] =
             std::array::from_fn(|k| values.take(0, [k]).reshape(&[]));
         Self {
             number,
             done,
             left,
+            staged,
             row,
             c,
         }
@@ -111,15 +118,22 @@ pub(super) fn compile(
     model: &dyn Model,
     settings: &Settings,
     image: ImageShape,
-    phase: Phase,
+    Stage { phase, clustering }: Stage,
     doublings: u32,
 ) -> StepPlan {
     let graph = Graph::new();
-    let scope = Scope::new(&graph, doublings);
+    let mut scope = Scope::new(&graph, doublings);
     let (clock, mut updates) = (Clock::read(&graph), Updates::default());
+    if phase == Phase::One {
+        scope.curriculum = Curriculum::at(clock.staged, settings);
+    }
 
-    let Objective { mut terms, action } =
-        model.objective(&scope, scope.images(IMAGES, settings.batch, image));
+    let images = scope.images(IMAGES, settings.batch, image);
+    let Objective { mut terms, action } = model.objective(&scope, images);
+    if clustering {
+        let value = clusters::cross_entropy(&scope, model.encode(&scope, images), &mut updates);
+        terms.push(Term::new("cluster", 1.0, value));
+    }
     if let (Phase::Two, Some(action)) = (phase, &action) {
         terms.push(Term::new(
             "hinge",
@@ -127,9 +141,11 @@ pub(super) fn compile(
             hinge(&scope, action, settings, clock.c, &mut updates),
         ));
     }
+    let beta = interpolated(&settings.beta_schedule, clock.staged);
     let weighted = terms.iter().filter(|term| term.weight != 0.0);
     let loss = weighted.fold(graph.fill(&[], 0.0), |sum, term| {
-        sum + term.value * ramp(clock.done, term.warm_up) * term.weight as f32
+        let value = faded(term.value, beta.filter(|_| term.name == "kl"));
+        sum + value * ramp(clock.done, term.warm_up) * term.weight as f32
     });
 
     let (names, weights): (Vec<_>, Vec<_>) = scope.parameters().into_iter().unzip();
@@ -140,7 +156,7 @@ pub(super) fn compile(
             sum + gradient.square().sum_all()
         });
     let optimizer = Optimizer::new(
-        settings.optimizer,
+        settings,
         ramp(clock.left, settings.rate_decay) * settings.learning_rate as f32,
         clock.number,
     );
@@ -149,26 +165,18 @@ pub(super) fn compile(
         let norm = squares.sqrt();
         (norm - limit).if_positive(limit / norm, norm.filled(1.0))
     });
-    let clipped = gradients
-        .into_iter()
-        .map(|gradient| clipping.map_or(gradient, |factor| gradient * factor));
-    let descents: Vec<_> = names
-        .iter()
-        .zip(clipped)
-        .map(|(name, gradient)| optimizer.descent(&mut updates, name, gradient))
+    let moved: Vec<_> = (names.into_iter().zip(weights).zip(gradients))
+        .filter_map(|((name, old), gradient)| {
+            let descent = optimizer.descent(&mut updates, &name, gradient, clipping)?;
+            Some((name, old, old - descent))
+        })
         .collect();
     let variables = updates
         .0
         .iter()
         .map(|(name, old, _)| (name.clone(), old.shape()))
         .collect();
-    updates.0.extend(
-        names
-            .into_iter()
-            .zip(weights)
-            .zip(descents)
-            .map(|((name, old), descent)| (name, old, old - descent)),
-    );
+    updates.0.extend(moved);
 
     let norm = scope.largest_norm();
     let before = graph.read(HALTED, &[]);
@@ -181,7 +189,7 @@ pub(super) fn compile(
     let mut scalars = vec![(NORM, norm)];
     scalars.extend(terms.iter().map(|term| (term.name, term.value)));
     scalars.extend([("loss", loss), ("gradient_norm", squares.sqrt())]);
-    let journal = journal(clock.row, format!("journal.{}", u8::from(phase)), scalars);
+    let journal = journal(clock.row, format!("journal.{}", scalars.len()), scalars);
     StepPlan {
         acts: action.is_some(),
         plan: graph.compile(),
@@ -200,8 +208,8 @@ fn ramp(share: Tensor, length: f64) -> Tensor {
     }
 }
 
-/// The mean over pairs of max(0, C·D̄ − Δ̄)² (Eq 5). Its value is taken at the updated running
-/// means, and its gradient goes through this step's estimates.
+/// The mean over pairs of max(0, C·D̄ − Δ̄)² (Eq 5), or of that as a share of C·D̄. Its value is
+/// taken at the updated running means, and its gradient goes through this step's estimates.
 fn hinge<'g>(
     scope: &Scope<'g>,
     action: &Action<'g>,
@@ -221,7 +229,11 @@ fn hinge<'g>(
         updates.running_mean(MEANS[which], settings.phase2_decay, fixed)
             + (estimates[which] - fixed)
     });
-    (c * d - delta).relu().square().mean_all()
+    let shortfall = match settings.relative_hinge {
+        true => (c * d - delta) / (c * d + settings.epsilon as f32),
+        false => c * d - delta,
+    };
+    shortfall.relu().square().mean_all()
 }
 
 fn journal(row: Tensor, variable: String, scalars: Vec<(&'static str, Tensor)>) -> Journal {

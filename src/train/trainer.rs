@@ -3,6 +3,7 @@
 use lievae_backend::{Array, Device, Precision, Program, Session, lie};
 
 use super::feed::Feed;
+use super::schedule::Stage;
 use super::step::{self, CLOCK, Clock, HALTED, JOURNAL_ROWS, Journal, MEANS};
 use super::{Calibration, Diagnostic, Phase, Record, Schedule, State};
 use crate::bench::Profile;
@@ -46,7 +47,7 @@ pub struct Trainer<'d> {
 
 #[derive(Clone)]
 struct Loaded {
-    built_for: (Phase, u32),
+    built_for: (Stage, u32),
     program: Program,
     journal: Journal,
     acts: bool,
@@ -161,7 +162,11 @@ impl<'d> Trainer<'d> {
     /// is of use; [`Error::Backend`] if the device fails.
     pub fn advance(&mut self, limit: u64) -> Result<Vec<Record>, Error> {
         let schedule = self.schedule;
-        let due = |done: u64| schedule.diagnoses_at(done) || schedule.adaptations_at(done) > 0;
+        let due = |done: u64| {
+            schedule.diagnoses_at(done)
+                || schedule.adaptations_at(done) > 0
+                || schedule.stage_after(done) != schedule.stage_after(done - 1)
+        };
         let last = schedule
             .steps
             .min(self.step + limit.min(JOURNAL_ROWS as u64));
@@ -177,7 +182,7 @@ impl<'d> Trainer<'d> {
                 self.adapt()?;
             }
             if schedule.diagnoses_at(end) {
-                match self.load(record.phase)?.acts {
+                match self.load(schedule.stage_after(end - 1))?.acts {
                     true => record.diagnostic = Some(self.diagnose(record.phase)?),
                     false => self.good = self.state()?,
                 }
@@ -189,7 +194,7 @@ impl<'d> Trainer<'d> {
     /// Times each kernel of the next step. That spoils the state, so it ends the trainer.
     pub(crate) fn profile(mut self) -> Result<Profile, Error> {
         self.advance(2)?;
-        let Loaded { program, .. } = self.load(self.schedule.phase_after(self.step))?;
+        let Loaded { program, .. } = self.load(self.schedule.stage_after(self.step))?;
         let runs = (0..5)
             .map(|_| self.session.profile(program))
             .collect::<Result<_, _>>()?;
@@ -198,15 +203,15 @@ impl<'d> Trainer<'d> {
 
     /// Runs until `end` steps are done, or until the exponentials need more doublings.
     fn take_steps(&mut self, end: u64, records: &mut Vec<Record>) -> Result<(), Error> {
-        let phase = self.schedule.phase_after(self.step);
+        let stage = self.schedule.stage_after(self.step);
         let Loaded {
             program, journal, ..
-        } = self.load(phase)?;
+        } = self.load(stage)?;
         let c = self.calibration.map_or(0.0, |c| c.adapted);
         self.session.set(HALTED, &[], &[0f32])?;
         for (row, step) in (self.step..end).enumerate() {
             self.feed.give(&mut self.session, step)?;
-            let clock = Clock::values(step, self.schedule.steps, row, c);
+            let clock = Clock::values(step, self.schedule, row, c);
             self.session.set(CLOCK, &[clock.len()], &clock)?;
             self.session.run(program)?;
         }
@@ -235,7 +240,7 @@ impl<'d> Trainer<'d> {
             let g_hat = terms.remove("g_hat").is_some_and(|flag| flag > 0.0);
             records.push(Record {
                 step,
-                phase,
+                phase: stage.phase,
                 g_hat,
                 terms,
                 diagnostic: None,
@@ -245,8 +250,8 @@ impl<'d> Trainer<'d> {
         Ok(())
     }
 
-    fn load(&mut self, phase: Phase) -> Result<Loaded, Error> {
-        let built_for = (phase, self.doublings);
+    fn load(&mut self, stage: Stage) -> Result<Loaded, Error> {
+        let built_for = (stage, self.doublings);
         if let Some(loaded) = self
             .loaded
             .as_ref()
@@ -258,7 +263,7 @@ impl<'d> Trainer<'d> {
             &*self.model,
             self.settings(),
             self.good.model.image,
-            phase,
+            stage,
             self.doublings,
         );
         let program = self.session.load(&built.plan)?;
@@ -269,7 +274,7 @@ impl<'d> Trainer<'d> {
         }
         // A state that was made by hand has had no diagnostic to choose its pairs.
         if let Some(count) = diagnostics::hinge_pairs(self.settings())
-            && phase == Phase::Two
+            && stage.phase == Phase::Two
             && !self.variables.iter().any(|name| name == SCREENED)
         {
             let first = diagnostics::listed(&self.settings().pairs(), count);

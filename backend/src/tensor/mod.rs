@@ -117,6 +117,11 @@ impl<'g> Tensor<'g> {
         passes::reverse(self, by)
     }
 
+    /// Whether it is zero by construction, as is the gradient by something that has no effect.
+    pub fn is_always_zero(self) -> bool {
+        self.op() == Op::Fill(0.0)
+    }
+
     /// The derivative of this tensor as each `(tensor, direction)` moves in its direction (forward mode).
     pub fn derivative(self, along: &[(Self, Self)]) -> Self {
         passes::forward(self, along)
