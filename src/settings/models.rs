@@ -161,6 +161,8 @@ impl Settings {
             },
             ModelKind::BetaVae => Self {
                 beta: 4.0,
+                beta_schedule: Vec::new(),
+                latent_starts: Vec::new(),
                 alpha: 0.0,
                 g_hat_share: 0.0,
                 ..group

@@ -45,3 +45,50 @@ pub(super) fn cross_entropy<'g>(
     let predicted = (posterior.logits / CONFIDENCE).log_softmax(1);
     -(balanced.exp() * predicted).sum_all() / batch as f32
 }
+
+#[cfg(test)]
+mod tests {
+    use lievae_backend::{Array, Device, Graph, Session};
+
+    use super::*;
+
+    #[test]
+    fn kinds_that_use_a_pair_of_latents_unequally_are_found() {
+        const RADII: [f32; 3] = [0.2, 0.7, 2.5];
+        let graph = Graph::new();
+        let (scope, mut updates) = (Scope::new(&graph, 0), Updates::default());
+        // Two latents that all kinds use alike, and two in which each kind has its own circle.
+        let rings = Array::from_fn(&[63, 2], |k| {
+            let (row, turn) = (k / 2, (k % 2) as f32 * std::f32::consts::FRAC_PI_2);
+            RADII[row % 3] * (row as f32 + turn).cos()
+        });
+        let shared = scope.noise("shared", Distribution::Normal, &[63, 2]);
+        let mu = Tensor::concat(&[shared, graph.constant(&rings)], 1);
+        let logits = graph.fill(&[63, 3], 0.0);
+        cross_entropy(
+            &scope,
+            Posterior {
+                mu,
+                logvar: mu,
+                logits,
+            },
+            &mut updates,
+        );
+        updates.write(|_, new| new);
+
+        let mut session = Session::new(Device::default()).unwrap();
+        let program = session.load(&graph.compile()).unwrap();
+        session.set(VARIANCES, &[3, 4], &[0f32; 12]).unwrap();
+        for step in 0..300 {
+            Scope::set_step(&mut session, 0, step).unwrap();
+            session.run(program).unwrap();
+        }
+        let variances = session.get(VARIANCES).unwrap();
+        let mut radii = [0, 1, 2].map(|k| variances.row(k)[2..].iter().sum::<f32>().sqrt());
+        radii.sort_by(f32::total_cmp);
+        // Neighbouring radii are a factor of 3.5 apart.
+        for (found, planted) in radii.into_iter().zip(RADII) {
+            assert!((found / planted).ln().abs() < 0.3, "{radii:?}");
+        }
+    }
+}

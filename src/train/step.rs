@@ -101,6 +101,13 @@ impl<'g> Updates<'g> {
         self.0.push((name.into(), old, new));
         new
     }
+
+    /// Gives each variable what `choose` makes of its old and new values.
+    pub fn write(self, choose: impl Fn(Tensor<'g>, Tensor<'g>) -> Tensor<'g>) {
+        for (name, old, new) in self.0 {
+            old.graph().write(&name, choose(old, new));
+        }
+    }
 }
 
 pub(super) fn initial_weights(
@@ -182,9 +189,7 @@ pub(super) fn compile(
     let before = graph.read(HALTED, &[]);
     let halted = before.if_positive(before, norm - lie::range(doublings));
     graph.write(HALTED, halted);
-    for (name, old, new) in updates.0 {
-        graph.write(&name, halted.if_positive(old, new));
-    }
+    updates.write(|old, new| halted.if_positive(old, new));
 
     let mut scalars = vec![(NORM, norm)];
     scalars.extend(terms.iter().map(|term| (term.name, term.value)));

@@ -8,12 +8,10 @@ mod transpose;
 mod weights;
 mod winograd;
 
-pub(super) use weights::weights;
-
 use super::Routine;
 use crate::cpu::arithmetic::Arithmetic;
 use crate::stages::{Operand, Step};
-use winograd::{Blocks, Convolution};
+use winograd::{Blocks, Convolution, WeightsGradient};
 
 /// Small images are taken a few at a time, until a product has this many pixels to work on.
 const MIN_PIXELS: usize = 64;
@@ -31,6 +29,14 @@ pub(super) fn transpose(step: &Step, tile: usize, arithmetic: Arithmetic) -> Box
     match Blocks::new(large, small, tile, arithmetic) {
         Some(blocks) => Box::new(Convolution::new(blocks, &step.inputs[1], true)),
         None => transpose::direct(step, tile, arithmetic),
+    }
+}
+
+pub(super) fn weights(step: &Step, tile: usize, arithmetic: Arithmetic) -> Box<dyn Routine> {
+    let (large, small) = (Image::of(&step.inputs[0]), Image::of(&step.inputs[1]));
+    match Blocks::new(large, small, tile, arithmetic) {
+        Some(blocks) => Box::new(WeightsGradient::new(blocks)),
+        None => weights::direct(step, tile, arithmetic),
     }
 }
 

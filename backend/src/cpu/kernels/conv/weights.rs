@@ -28,11 +28,7 @@ struct Weights {
     result: Walk,
 }
 
-pub(in crate::cpu::kernels) fn weights(
-    step: &Step,
-    tile: usize,
-    arithmetic: Arithmetic,
-) -> Box<dyn Routine> {
+pub(super) fn direct(step: &Step, tile: usize, arithmetic: Arithmetic) -> Box<dyn Routine> {
     let (large, small) = (Image::of(&step.inputs[0]), Image::of(&step.inputs[1]));
     let (framed, group, patch_row) = (
         large.framed(),

@@ -1,4 +1,4 @@
-//! A convolution and its transpose in 9/16 of the multiplications, by Winograd's F(2×2, 2×2).
+//! The three convolutions in 9/16 of the multiplications, by Winograd's F(2×2, 2×2).
 //!
 //! The pixels of `large` with one parity of row and of column meet `small` through a 2×2 kernel at
 //! stride 1. Along one axis, two pixels s of `small`, two taps w and three pixels l of `large` give
@@ -10,10 +10,11 @@
 //! collects the third. All coefficients are ±1, and a pixel's result still reads only its own patch.
 //!
 //! It is for f32 only. In bf16 the sums and differences would be rounded too, which costs a bit.
-//! Nor is it for the weights' gradient. A tap whose gradient is exactly zero would get its
-//! neighbours' rounding, and Adam makes a real step of that.
 
+mod gradient;
 mod transform;
+
+pub(super) use gradient::WeightsGradient;
 
 use super::Image;
 use crate::cpu::arithmetic::Arithmetic;

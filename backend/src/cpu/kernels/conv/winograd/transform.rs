@@ -7,6 +7,9 @@ use crate::cpu::Isa;
 /// The place of a pixel that lies off the image. It reads as zero, and is not written.
 pub(super) const OUTSIDE: usize = usize::MAX / 2;
 
+/// The rounding of a band's products, as a share of their sizes: half an ε for each of its blocks.
+const CANCELLED: f32 = super::BAND as f32 * f32::EPSILON / 2.0;
+
 /// A linear map from a square of `N` values to one of nine, applied along both axes.
 pub(super) trait Transform<const N: usize> {
     /// Whether neighbouring squares share pixels.
@@ -124,11 +127,30 @@ impl Planes {
     where
         Square<N>: Transform<N>,
     {
-        self.isa.dispatch(Collect(Move {
+        self.gather::<N, false>(squares, planes, image);
+    }
+
+    /// As [`collect`](Self::collect), but adds, and leaves out what is within rounding of zero.
+    ///
+    /// On sparse images many taps have a gradient of exactly zero. Here that is a sum that cancels,
+    /// and Adam would make a real step of the rounding that is left of it.
+    pub fn add_to_taps(self, taps: &[Square<4>], planes: &[f32], sums: &mut [f32]) {
+        self.gather::<4, true>(taps, planes, sums);
+    }
+
+    fn gather<const N: usize, const TAPS: bool>(
+        self,
+        squares: &[Square<N>],
+        from: &[f32],
+        to: &mut [f32],
+    ) where
+        Square<N>: Transform<N>,
+    {
+        self.isa.dispatch(Collect::<N, TAPS>(Move {
             layout: self,
             squares,
-            from: planes,
-            to: image,
+            from,
+            to,
         }));
     }
 }
@@ -169,9 +191,9 @@ where
     }
 }
 
-struct Collect<'a, const N: usize>(Move<'a, N>);
+struct Collect<'a, const N: usize, const TAPS: bool>(Move<'a, N>);
 
-impl<const N: usize> WithSimd for Collect<'_, N>
+impl<const N: usize, const TAPS: bool> WithSimd for Collect<'_, N, TAPS>
 where
     Square<N>: Transform<N>,
 {
@@ -188,9 +210,20 @@ where
                 for (plane, value) in values.iter_mut().enumerate() {
                     *value = planes[plane * stride + row * vectors + v];
                 }
-                for (value, place) in Square::adjoint(simd, values).into_iter().zip(places) {
+                let mut square = Square::adjoint(simd, values);
+                if TAPS {
+                    for value in &mut values {
+                        *value = simd.abs_f32s(*value);
+                    }
+                    for (sum, size) in square.iter_mut().zip(Square::adjoint(simd, values)) {
+                        let noise = simd.mul_f32s(size, simd.splat_f32s(CANCELLED));
+                        let cancelled = simd.less_than_f32s(simd.abs_f32s(*sum), noise);
+                        *sum = simd.select_f32s(cancelled, simd.splat_f32s(0.0), *sum);
+                    }
+                }
+                for (value, place) in square.into_iter().zip(places) {
                     if let Some(pixel) = image.get_mut(place / S::F32_LANES + v) {
-                        *pixel = if Square::<N>::OVERLAPS {
+                        *pixel = if TAPS || Square::<N>::OVERLAPS {
                             simd.add_f32s(*pixel, value)
                         } else {
                             value

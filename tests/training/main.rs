@@ -1,5 +1,7 @@
 //! Training and inference through the library, on tiny models.
 
+mod curriculum;
+
 use lievae::backend::{Tensor, lie};
 use lievae::data::{Dataset, ImageShape, InMemory};
 use lievae::model::{self, CommutatorVae, Model, Objective, Posterior, Scope, Weights};
