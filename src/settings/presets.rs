@@ -120,45 +120,40 @@ impl Settings {
             lambda_unc: 200.0,
             ..shapes.clone()
         };
-        // docs/results.md says what each of these is worth.
-        let staged = Self {
-            n: 10,
+        // docs/results.md says what these, and those of the quick presets, are worth.
+        let tuned = Self {
             // Muon's cost grows with the square of this.
             hidden: 128,
             init_scale: 0.03,
-            g_hat_share: 0.1,
-            alpha: 1.0,
-            latent_starts: (0..10).map(|latent| 350 * latent).collect(),
-            beta_schedule: vec![(350, 10.0), (3500, 2.0), (4900, 0.25)],
             lambda_mi: 0.0,
             lambda_rec_shape: 0.0,
-            lambda_unc: 10.0,
+            lambda_unc: 300.0,
             relative_hinge: true,
-            batch: 64,
-            optimizer: OptimizerKind::Muon,
             learning_rate: 2e-3,
             encoder_rate: 0.5,
             encoder_biases: false,
-            rate_decay: 0.4,
-            phase1_epochs: 36,
-            phase2_epochs: 4,
-            c_freeze_epochs: 2,
-            ..shapes.clone()
+            ..ours.clone()
         };
         let quick = Self {
             conv_widths: Some(vec![16, 16, 32, 32]),
-            steps: Some(80_000),
+            g_hat_share: 0.1,
+            alpha: 1.0,
+            beta_warm_up: 0.0,
+            batch: 64,
             rate_decay: 0.85,
             phase1_epochs: 90,
             phase2_epochs: 10,
-            c_freeze_epochs: 4,
+            min_steps: shapes.min_steps,
             checkpoint_every: 5000,
             diagnose_every: 500,
-            ..staged.clone()
+            ..tuned.clone()
         };
         match name {
             "3dshapes-quick" => Ok(Self {
-                steps: Some(60_000),
+                renderer: Some(Renderer::Shapes3d),
+                latent_starts: (0..10).map(|latent| 350 * latent).collect(),
+                beta_schedule: vec![(350, 10.0), (3500, 2.0), (4900, 0.25)],
+                steps: Some(50_000),
                 ..quick
             }),
             "dsprites-quick" => Ok(Self {
@@ -169,6 +164,7 @@ impl Settings {
                 latent_starts: vec![0, 0, 850, 1550, 1550, 6200],
                 beta_schedule: vec![(700, 8.0), (1100, 4.0), (6000, 4.0), (6200, 0.5)],
                 cluster_window: Some([4000, 6000]),
+                steps: Some(80_000),
                 ..quick
             }),
             "3dshapes" => Ok(shapes),
@@ -235,9 +231,7 @@ impl Settings {
                     ..Options::default()
                 },
                 pick_likelihood: true,
-                renderer: None,
-                min_steps: 7000,
-                ..staged
+                ..tuned
             }),
             _ => Err(invalid(format!(
                 "there is no preset `{name}`; there are {}",

@@ -1,11 +1,12 @@
 //! Runs that earlier versions stored. They must never be made anew: a new format adds a folder.
 //!
 //! Each is `TINY` in 12 steps, killed once step 9 was saved. Its log is that of the same run left to
-//! finish, so it says what the last three steps must be. `format-1` is from version 0.1.0.
+//! finish, so it says what the last three steps must be. `format-1` is from version 0.1.0, and
+//! `format-3` has a curriculum.
 
 use std::path::Path;
 
-use lievae::Run;
+use lievae::{Run, Settings};
 
 use crate::sandbox::*;
 
@@ -16,7 +17,7 @@ const TOLERANCE: f32 = 3e-5;
 #[test]
 fn each_stored_run_opens_resumes_and_goes_on_as_it_would_have() {
     let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/runs");
-    for name in ["format-1", "format-2"] {
+    for name in ["format-1", "format-2", "format-3"] {
         let sandbox = Sandbox::new();
         sandbox.copy(stored.join(name), "run");
         let run = Run::open(sandbox.path("run")).unwrap();
@@ -56,4 +57,26 @@ fn a_stored_run_still_knows_its_images_and_its_phase_1() {
         0,
         "step 12/12",
     );
+}
+
+#[test]
+fn stored_settings_take_nothing_that_their_preset_has_gained_since() {
+    let paper = Settings::preset("3dshapes").unwrap();
+    let gained = |s: &Settings| {
+        let curriculum = (
+            s.latent_starts.clone(),
+            s.beta_schedule.clone(),
+            s.cluster_window,
+        );
+        (
+            curriculum,
+            s.relative_hinge,
+            s.encoder_rate,
+            s.encoder_biases,
+        )
+    };
+    let [stored, new] =
+        ["format = 2", ""].map(|stamp| Settings::from_toml(stamp, Some("images")).unwrap());
+    assert_eq!(gained(&stored), gained(&paper));
+    assert_ne!(gained(&new), gained(&paper));
 }

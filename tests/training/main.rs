@@ -1,6 +1,7 @@
 //! Training and inference through the library, on tiny models.
 
 mod curriculum;
+mod stored_model;
 
 use lievae::backend::{Tensor, lie};
 use lievae::data::{Dataset, ImageShape, InMemory};
