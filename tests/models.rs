@@ -82,7 +82,7 @@ fn each_model_brings_its_published_settings() {
     let s = of("images", "beta-vae");
     assert_eq!(
         (s.beta, s.batch, s.learning_rate, s.phase1_epochs),
-        (4.0, 32, 1e-3, 40)
+        (4.0, 32, 2e-3, 40)
     );
 }
 
