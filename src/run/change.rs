@@ -122,6 +122,11 @@ impl Checkpoint {
                 after.steps, before.phase1_steps
             )));
         }
+        if after.staged(step) != before.staged(step) && step < after.phase1_steps {
+            return Err(Error::Settings(
+                "this would move the run within its curriculum, which shrinks to fit Phase 1; start a new run".into(),
+            ));
+        }
         new.validate()?;
         let differences = old.differences(&new)?;
         if differences.is_empty() {

@@ -82,16 +82,14 @@ impl Settings {
             settings.images.data_layout = Some("nhwc".into());
             settings.images.factors = FactorSource::Own;
         }
-        if format.as_integer() < Some(3) {
-            // Before format 3 every preset had these as the paper has them.
-            let paper = Self::preset("3dshapes")?;
+        if format.as_integer() < Some(3) && settings.preset == "images" {
+            // Before format 3, this preset trained as `chairs` does.
             settings = Self {
-                beta_schedule: paper.beta_schedule,
-                latent_starts: paper.latent_starts,
-                relative_hinge: paper.relative_hinge,
-                encoder_rate: paper.encoder_rate,
-                encoder_biases: paper.encoder_biases,
-                ..settings
+                preset: settings.preset,
+                images: settings.images,
+                pick_likelihood: settings.pick_likelihood,
+                hidden: settings.hidden,
+                ..Self::preset("chairs")?
             };
         }
         settings.with(table)

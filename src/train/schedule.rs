@@ -93,7 +93,7 @@ impl Schedule {
     }
 
     /// The step that `done` steps come to, for the settings that name steps of Phase 1.
-    pub(super) fn staged(&self, done: u64) -> f64 {
+    pub(crate) fn staged(&self, done: u64) -> f64 {
         done as f64 * (self.staged_steps as f64 / self.phase1_steps as f64)
     }
 

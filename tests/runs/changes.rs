@@ -217,3 +217,25 @@ fn a_run_on_a_renderer_refuses_other_images_of_its_count_and_shape() {
         "{refusal}"
     );
 }
+
+#[test]
+fn no_change_moves_a_run_within_its_curriculum() {
+    let sandbox = Sandbox::new();
+    let start = "train --config tiny.toml --model lg-vae --set lambda_unc=0 --set phase2_epochs=0 --steps 12";
+    sandbox.call(
+        &format!("{start} --set latent_starts=[0,100] --out shrunk"),
+        0,
+        "step 12/12",
+    );
+    sandbox.call(
+        "train --resume shrunk --steps 24",
+        2,
+        "within its curriculum",
+    );
+    sandbox.call(
+        &format!("{start} --set latent_starts=[0,10] --out whole"),
+        0,
+        "step 12/12",
+    );
+    sandbox.call("train --resume whole --steps 24", 0, "step 24/24");
+}

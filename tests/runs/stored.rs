@@ -78,5 +78,9 @@ fn stored_settings_take_nothing_that_their_preset_has_gained_since() {
     let [stored, new] =
         ["format = 2", ""].map(|stamp| Settings::from_toml(stamp, Some("images")).unwrap());
     assert_eq!(gained(&stored), gained(&paper));
+    assert_eq!(
+        (stored.lambda_unc, stored.learning_rate, stored.hidden),
+        (200.0, 1e-3, 128)
+    );
     assert_ne!(gained(&new), gained(&paper));
 }
