@@ -1,0 +1,5 @@
+"""To be filled."""
+
+from .harness import Table
+
+TABLES: dict[str, Table] = {}
