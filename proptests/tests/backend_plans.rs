@@ -4,6 +4,8 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use lievae::Device;
+use lievae::backend::op::MAX_FORMULA_OPERATORS;
+use lievae::backend::plan::Kernel;
 use lievae::backend::{Graph, Pass, Tensor, lie, stages::Staged};
 use lievae::selfcheck::{execute, uniform};
 use lievae_proptests::on_threads;
@@ -67,6 +69,53 @@ fn each_pass_removes_what_it_is_for() {
 }
 
 #[test]
+fn constants_are_folded_and_ones_are_dropped() {
+    let simplified = |build: fn(Tensor) -> Tensor| kernels(&plan(&[8], &Pass::ALL[..2], build));
+    // What is left is one constant and the sum.
+    assert_eq!(simplified(|x| x + -x.filled(2.0)), 2);
+    assert_eq!(simplified(|x| x + x.filled(2.0) * x.filled(3.0)), 2);
+    assert_eq!(
+        simplified(|x| x + x.graph().fill(&[2, 4], 2.0).transpose().reshape(&[8])),
+        2
+    );
+    assert_eq!(simplified(|x| x.filled(1.0) * x.exp()), 1);
+}
+
+#[test]
+fn a_formula_is_cut_at_its_largest_size() {
+    for (operators, formulas) in [(MAX_FORMULA_OPERATORS, 1), (MAX_FORMULA_OPERATORS + 1, 2)] {
+        let plan = plan(&[8], &Pass::ALL, |x| {
+            (0..operators).fold(x, |y, _| y.sigmoid())
+        });
+        assert_eq!(kernels(&plan), formulas);
+    }
+}
+
+#[test]
+fn products_take_and_give_transposes_without_a_copy() {
+    let count = |build: fn(Tensor) -> Tensor| kernels(&plan(&[8, 8], &Pass::ALL, build));
+    assert_eq!(count(|x| x.transpose().matmul(x)), 1);
+    assert_eq!(count(|x| x.matmul(x).transpose().reshape(&[64])), 1);
+    // A product that is needed both ways is still computed once.
+    let both_ways = count(|x| {
+        let product = x.matmul(x);
+        product + product.transpose()
+    });
+    assert_eq!(both_ways, 2);
+}
+
+#[test]
+fn a_variable_that_is_updated_counts_as_read() {
+    let graph = Graph::new();
+    let next = graph.read("x", &[8]).exp();
+    graph.write("x", next);
+    graph.write("y", next);
+    let variables = graph.compile().variables;
+    let read = variables.iter().filter(|variable| variable.read);
+    assert!(read.map(|variable| &variable.name).eq(["x"]));
+}
+
+#[test]
 fn a_stack_of_convolutions_is_one_stage_that_stays_within_its_tiles() {
     let plan = plan(&[64, 32, 32, 3], &Pass::ALL, convolutions);
     assert_eq!(
@@ -74,6 +123,65 @@ fn a_stack_of_convolutions_is_one_stage_that_stays_within_its_tiles() {
         (1, 6, 0)
     );
     assert_eq!(plan.stages[0].tile, 16);
+    // At most two values are alive at once, and the largest has 16×16 pixels of 16 channels.
+    assert!(plan.stages[0].tile_bytes <= 2 * 16 * (16 * 16 * 16) * size_of::<f32>());
+}
+
+#[test]
+fn a_tile_is_sized_by_the_rows_that_go_through_it() {
+    let tile = |shape: &[usize], build: fn(Tensor) -> Tensor| {
+        plan(shape, &Pass::ALL, build).stages[0].tile
+    };
+    // Little work is not divided, and a row that fills the cache goes alone.
+    assert_eq!(tile(&[64, 8], |x| x.exp()), 64);
+    assert_eq!(tile(&[64, 200, 200], |x| x.exp()), 1);
+    // Heavy weights do not make small images wide.
+    assert_eq!(
+        tile(&[64, 4, 4, 512], |x| x
+            .conv(x.graph().read("w", &[512, 512, 4, 4]))),
+        16
+    );
+}
+
+/// The kernels of the first stage.
+fn first_stage(shape: &[usize], build: fn(Tensor) -> Tensor) -> Vec<Kernel> {
+    let steps = plan(shape, &Pass::ALL, build).stages.remove(0).steps;
+    steps.into_iter().map(|step| step.kernel).collect()
+}
+
+#[test]
+fn indexing_within_rows_and_small_sums_over_rows_join_their_operands_stage() {
+    use Kernel::{Map, Reduce, Take};
+    let taken = first_stage(&[64, 1000], |x| x.exp().take(1, 0..500));
+    assert!(matches!(taken[..], [Map(_), Take(_), ..]), "{taken:?}");
+    let summed = first_stage(&[64, 1000], |x| x.exp().sum(0..1));
+    assert!(matches!(summed[..], [Map(_), Reduce(..)]), "{summed:?}");
+    // Each tile would need its own copy of a large sum.
+    let large = first_stage(&[64, 100_000], |x| x.exp().sum(0..1));
+    assert!(matches!(large[..], [Map(_)]), "{large:?}");
+}
+
+#[test]
+fn each_gradient_of_weights_is_summed_while_its_operands_are_in_the_cache() {
+    let kernels = first_stage(&[64, 32, 32, 3], |images| {
+        let graph = images.graph();
+        let shapes = [[16, 3, 4, 4], [16, 16, 4, 4]];
+        let weights = [0, 1, 2].map(|k| graph.read(&format!("w{k}"), &shapes[k.min(1)]));
+        let features = weights.iter().fold(images, |x, &w| x.conv(w).relu());
+        let gradients = features.gradients(&weights);
+        graph.write("last", gradients[2]);
+        graph.write("middle", gradients[1]);
+        gradients[0]
+    });
+    let backward = kernels.iter().filter_map(|kernel| match kernel {
+        Kernel::ConvWeights => Some("weights"),
+        Kernel::ConvTranspose => Some("images"),
+        _ => None,
+    });
+    assert_eq!(
+        Vec::from_iter(backward),
+        ["weights", "images", "weights", "images", "weights"]
+    );
 }
 
 #[test]

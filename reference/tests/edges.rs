@@ -95,6 +95,17 @@ fn huge_decay_underflows_to_zero() {
     }
 }
 
+#[test]
+fn a_column_whose_sum_overflows_many_times_is_scaled_enough() {
+    // The first coordinate decays at once, and feeds all that it had to each of the others.
+    let n = 64;
+    let spread = Matrix::from_fn(n, n, |i, j| {
+        f64::from(j == 0) * if i == 0 { -1.0 } else { 1.0 }
+    });
+    let error = expm1(&(&spread * f64::MAX)).unwrap() - &spread;
+    assert!(error.norm() < 4.0 * f64::EPSILON * spread.norm());
+}
+
 /// exp(x) and its derivative from every degree and scaling, held to the golden cases' tolerance.
 fn assert_scalars_are_accurate<T: Real>() {
     let roundoff = T::default_epsilon().into() / 2.0;
@@ -117,10 +128,10 @@ fn no_series_cancels_or_stops_short() {
     assert_scalars_are_accurate::<f32>();
 }
 
-fn assert_scales_do_not_matter<T: Real>(b: T) {
-    let (o, [cosh, sinh]) = (T::zero(), [T::one().cosh(), T::one().sinh()]);
-    let a = Matrix2::new(o, b, b.recip(), o);
-    let g = Matrix2::new(cosh, sinh * b, sinh / b, cosh);
+fn assert_scales_do_not_matter<T: Real>(b: T, diagonal: T) {
+    let [cosh, sinh] = [T::one().cosh(), T::one().sinh()];
+    let a = Matrix2::new(diagonal, b, b.recip(), diagonal);
+    let g = Matrix2::new(cosh, sinh * b, sinh / b, cosh) * diagonal.exp();
     for (found, expected) in [
         (expm(&a), g),
         (expm1(&a), g - Matrix2::identity()),
@@ -135,10 +146,12 @@ fn assert_scales_do_not_matter<T: Real>(b: T) {
 #[test]
 fn a_tiny_entry_opposite_a_huge_one_is_not_scaled_away() {
     for b in [1e3, 1e100, 1e160, 1e300, 1e-200] {
-        assert_scales_do_not_matter::<f64>(b);
+        assert_scales_do_not_matter::<f64>(b, 0.0);
+        assert_scales_do_not_matter::<f64>(b, 0.5);
     }
     for b in [1e10, 1e20, 1e37] {
-        assert_scales_do_not_matter::<f32>(b);
+        assert_scales_do_not_matter::<f32>(b, 0.0);
+        assert_scales_do_not_matter::<f32>(b, 0.5);
     }
 }
 

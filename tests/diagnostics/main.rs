@@ -1,5 +1,6 @@
 //! The diagnostics and the report, on tiny models whose generators are planted.
 
+mod calibration;
 mod commands;
 mod pairs;
 mod planted;

@@ -1,7 +1,7 @@
 //! What the PyTorch values do not reach: odd sizes, several variables, zero norms, bad parameters.
 
 use lievae_reference::nalgebra::DMatrix;
-use lievae_reference::vae::{Dual, Hinge, Scalar, Step, Tensor, Vae};
+use lievae_reference::vae::{Dual, Hinge, Scalar, Settings, Step, Tensor, Vae};
 use lievae_reference::{Decoder, Error, decoded_order_swap, group_element, latent_metric};
 
 use crate::assert_close;
@@ -127,6 +127,46 @@ fn a_missing_misshapen_or_unknown_parameter_is_named() {
     let mut parameters = network.parameters();
     parameters.remove("predictor.out.bias");
     assert_eq!(blamed(parameters), "predictor.out.bias");
+}
+
+#[test]
+fn a_wrong_or_empty_axis_and_a_setting_of_zero_are_named() {
+    let blamed = |change: &dyn Fn(&mut Settings, &mut Parameters<f64>)| {
+        let (mut settings, mut parameters) =
+            (Network::tiny().settings, Network::tiny().parameters());
+        change(&mut settings, &mut parameters);
+        match Vae::new(settings, parameters) {
+            Err(Error::Model { name, .. }) => name,
+            other => panic!("expected an error, found {other:?}"),
+        }
+    };
+    for (name, shape) in [("predictor.out.bias", &[4][..]), ("generators", &[0, 3, 3])] {
+        assert_eq!(
+            blamed(&|_, all| drop(all.insert(name.into(), draw(name, shape)))),
+            name
+        );
+    }
+    assert_eq!(blamed(&|s, _| s.height = 0), "height");
+    assert_eq!(blamed(&|s, _| s.width = 0), "width");
+    assert_eq!(blamed(&|s, _| s.categories = vec![5, 0]), "categories");
+    assert_eq!(blamed(&|s, _| s.tau = 0.0), "tau");
+}
+
+#[test]
+fn a_tie_between_categories_goes_to_the_first() {
+    let network = Network::tiny();
+    let mut parameters = network.parameters();
+    for name in ["discrete_encoder.out.weight", "discrete_encoder.out.bias"] {
+        parameters.get_mut(name).unwrap().data.fill(0.0);
+    }
+    let vae = Vae::new(network.settings.clone(), parameters).unwrap();
+    let (images, mut noise) = network.batch::<f64>(false);
+    let [tied, first] = [0.0, 1.0].map(|lead| {
+        // The two variables begin at columns 0 and 2.
+        noise.gumbel = Tensor::from_fn(&[4, 5], |i| lead * f64::from(i[1] == 0 || i[1] == 2));
+        vae.step(&images, &noise, None).terms["recon"]
+    });
+    assert_eq!(tied, first);
 }
 
 /// The tiny model's generators, and a state for them.

@@ -1,6 +1,7 @@
 //! The plain operators, on cases small enough to work out on paper.
 
 use lievae_reference::vae::*;
+use num_traits::Zero;
 
 use crate::assert_close;
 use crate::networks::draw;
@@ -27,6 +28,24 @@ fn permute_takes_axis_k_from_the_kth_named_axis() {
 fn matmul_pairs_the_matrices_of_two_batches() {
     let product = matmul(&counting(&[2, 1, 2]), &counting(&[2, 2, 2]));
     assert_eq!(product, Tensor::new(&[2, 1, 2], vec![2.0, 3.0, 26.0, 31.0]));
+}
+
+#[test]
+#[should_panic(expected = "cannot multiply")]
+fn matmul_refuses_inner_sizes_that_differ() {
+    matmul(&counting(&[2, 2]), &counting(&[3, 2]));
+}
+
+#[test]
+#[should_panic(expected = "must name each")]
+fn permute_refuses_an_axis_named_twice() {
+    permute(&counting(&[2, 2]), &[0, 0]);
+}
+
+#[test]
+fn a_dual_number_is_zero_only_if_its_derivative_is_too() {
+    let all = [(0.0, 0.0), (0.0, 1.0), (1.0, 0.0)].map(|(v, d)| Dual::new(v, d));
+    assert_eq!(all.map(|x| x.is_zero()), [true, false, false]);
 }
 
 #[test]
