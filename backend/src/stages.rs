@@ -1,7 +1,13 @@
 //! A plan as the CPU runs it: its tasks grouped into stages, and every value given its place.
 
+use crate::op::MAX_FORMULA_OPERATORS;
 use crate::plan::Kernel;
 use crate::{DType, Plan, passes};
+
+/// The most lines in a step's formula: those of the longest that is fused, all of selections.
+pub(crate) const MAX_LINES: usize = 3 * MAX_FORMULA_OPERATORS + 1;
+/// The most results that a step stores besides its output.
+pub(crate) const MAX_KEPT: usize = 11;
 
 /// A fixed sequence of kernels over fixed memory.
 #[derive(Clone, Debug)]
@@ -35,7 +41,8 @@ pub struct Stage {
     pub steps: Vec<Step>,
 }
 
-/// One kernel on its operands. The output never overlaps an input.
+/// One kernel on its operands. A result never overlaps an input, except that a formula may update a
+/// variable in place, at a line after all that use its old value.
 #[derive(Clone, Debug)]
 pub struct Step {
     /// What is computed.
@@ -44,6 +51,16 @@ pub struct Step {
     pub inputs: Vec<Operand>,
     /// Where it goes, densely. An output that is not divided by rows is the sum of all tiles' results.
     pub output: Operand,
+    /// Earlier lines of a formula that are stored too, with where each goes.
+    pub kept: Vec<(usize, Operand)>,
+}
+
+impl Step {
+    /// Where its results go: those that are kept, and then its output.
+    pub(crate) fn results(&self) -> impl Iterator<Item = &Operand> {
+        let kept = self.kept.iter().map(|(_, operand)| operand);
+        kept.chain([&self.output])
+    }
 }
 
 /// A view of a buffer.

@@ -111,12 +111,8 @@ pub(super) fn sigmoid(x: f32) -> f32 {
 #[inline(always)]
 pub(super) fn softplus(x: f32) -> f32 {
     let e = exp(-x.abs());
-    relu(x) + log_ratio(e / (2.0 + e))
-}
-
-#[inline(always)]
-pub(super) fn relu(x: f32) -> f32 {
-    if x < 0.0 { 0.0 } else { x }
+    let positive = if x < 0.0 { 0.0 } else { x };
+    positive + log_ratio(e / (2.0 + e))
 }
 
 #[cfg(test)]

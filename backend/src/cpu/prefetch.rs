@@ -5,12 +5,10 @@
 
 use std::cell::Cell;
 
-use crate::plan::ALIGNMENT;
-
 /// The bytes asked for with each term of a register tile's sum: about what memory delivers meanwhile.
 pub(super) const BYTES_A_TERM: usize = 32;
-/// The most operands that can be waiting.
-const CAPACITY: usize = 8;
+/// The most operands that can be waiting. One stage may update a dozen parameters, with four each.
+const CAPACITY: usize = 64;
 
 thread_local! {
     /// Starts and lengths, the next last.
@@ -42,16 +40,6 @@ pub(super) fn next(bytes: usize) -> Option<*const u8> {
     });
     COUNT.set(last + usize::from(len > bytes));
     Some(start)
-}
-
-/// Asks for the next `bytes` at once.
-#[inline(always)]
-pub(super) fn some(bytes: usize) {
-    if let Some(start) = next(bytes) {
-        for offset in (0..bytes).step_by(ALIGNMENT) {
-            line(start.wrapping_add(offset));
-        }
-    }
 }
 
 /// Starts to bring a line to the second-level cache.

@@ -63,7 +63,7 @@ impl LoadedStage {
         let operands = stage
             .steps
             .iter()
-            .flat_map(|step| step.inputs.iter().chain([&step.output]));
+            .flat_map(|step| step.inputs.iter().chain(step.results()));
         Ok(Self {
             isa: loader.arithmetic.isa,
             tile,
@@ -154,7 +154,7 @@ fn look_ahead(stage: &Stage, loader: &Loader, steps: &mut [LoadedStep]) {
     let last = products.last().copied().unwrap_or(0);
     let mut touched = Vec::new();
     for (index, step) in stage.steps.iter().enumerate() {
-        for operand in step.inputs.iter().chain([&step.output]) {
+        for operand in step.inputs.iter().chain(step.results()) {
             if operand.by_rows
                 && !matches!(operand.place, Place::Tile(_))
                 && !touched.contains(&operand.place)

@@ -14,7 +14,7 @@ use super::kernels::{self, Call, Inputs, Routine};
 use super::memory::{Block, Memory, aligned};
 use super::{Isa, prefetch};
 use crate::array::volume;
-use crate::stages::{Operand, Step};
+use crate::stages::{MAX_KEPT, Operand, Step};
 use crate::{Error, KernelTime};
 
 /// What loading a plan's steps depends on.
@@ -30,6 +30,7 @@ pub(super) struct LoadedStep {
     pub routine: Box<dyn Routine>,
     inputs: Vec<Binding>,
     output: Binding,
+    kept: Vec<Binding>,
     packed: Packed,
     /// The floats of the workspace that hold the parts' sums; none unless the step sums over rows.
     partials: Range<usize>,
@@ -104,6 +105,7 @@ impl Loader<'_> {
             routine,
             inputs,
             output: self.bind(&step.output),
+            kept: step.kept.iter().map(|(_, to)| self.bind(to)).collect(),
             packed,
             partials,
             ahead: Vec::new(),
@@ -170,8 +172,14 @@ impl LoadedStep {
             tile.output(&self.output)
         };
         // SAFETY: the output is this tile's own rows or this part's own sum, and a stage never lets it
-        // overlap an input. Packed weights are only read while tiles run.
+        // overlap an input, except a variable that a formula updates in place and reads only through
+        // this slice. Packed weights are only read while tiles run.
         let (output, packed) = unsafe { (&mut *output, &*self.packed(tile.memory)) };
+        let mut kept: [&mut [f32]; MAX_KEPT] = Default::default();
+        for (kept, binding) in kept.iter_mut().zip(&self.kept) {
+            // SAFETY: as for the output, and no two results of a step overlap.
+            *kept = unsafe { &mut *tile.output(binding) };
+        }
         if self.operations > 0 || !self.ahead.is_empty() {
             prefetch::expect(self.ahead.iter().map(|(binding, next_tile)| {
                 let (address, bytes) = tile.locate(binding);
@@ -183,6 +191,7 @@ impl LoadedStep {
         self.routine.run(Call {
             inputs,
             output,
+            kept: &mut kept[..self.kept.len()],
             accumulate: later && self.has_partials(),
             packed,
             scratch,

@@ -1,7 +1,43 @@
 //! Transposes a matrix.
 
+/// The floats in a line of the cache.
+const LINE: usize = 16;
+
 /// `to[k·to_stride + j] = from[j·from_stride + k]`, for j < `lines` and k < `len`.
 pub(super) fn turn(
+    [lines, len]: [usize; 2],
+    (from, from_stride): (&[f32], usize),
+    (to, to_stride): (&mut [f32], usize),
+) {
+    // With strides that are powers of two, the cache cannot hold a block's lines between visits. So
+    // each is read once and written once, whole.
+    let [whole_lines, whole_len] = [lines, len].map(|size| size / LINE * LINE);
+    for j in (0..whole_lines).step_by(LINE) {
+        for k in (0..whole_len).step_by(LINE) {
+            let mut block = [[0.0; LINE]; LINE];
+            let from = (&from[j * from_stride + k..], from_stride);
+            by_fours([LINE; 2], from, (block.as_flattened_mut(), LINE));
+            for (i, line) in block.iter().enumerate() {
+                to[(k + i) * to_stride + j..][..LINE].copy_from_slice(line);
+            }
+        }
+    }
+    for [j, k, lines, len] in [
+        [0, whole_len, whole_lines, len - whole_len],
+        [whole_lines, 0, lines - whole_lines, len],
+    ] {
+        if lines * len > 0 {
+            by_fours(
+                [lines, len],
+                (&from[j * from_stride + k..], from_stride),
+                (&mut to[k * to_stride + j..], to_stride),
+            );
+        }
+    }
+}
+
+#[inline(always)]
+fn by_fours(
     [lines, len]: [usize; 2],
     (from, from_stride): (&[f32], usize),
     (to, to_stride): (&mut [f32], usize),

@@ -3,6 +3,7 @@
 pub(crate) mod buffers;
 mod derivatives;
 mod fuse;
+mod join;
 mod layout;
 pub(crate) mod schedule;
 mod simplify;

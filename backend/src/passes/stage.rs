@@ -1,25 +1,26 @@
-//! From tasks to stages: scheduling, then a place in memory for every value.
+//! From tasks to stages: scheduling and joining, then a place in memory for every value.
 
 use super::buffers::{Need, pack};
+use super::join::{Joined, Joiner};
 use super::schedule::{Group, division, schedule};
 use crate::plan::{Buffer, Task, View};
 use crate::stages::{Operand, Place, Stage, Staged, Step};
 
 pub(crate) fn stage(tasks: &[Task]) -> Staged {
-    let groups = schedule(tasks);
-    let memory = Memory::plan(tasks, &groups);
+    let divisions: Vec<_> = tasks.iter().map(division).collect();
+    let joiner = Joiner::new(tasks, &divisions);
+    let groups: Vec<_> = (schedule(tasks).into_iter())
+        .map(|group| (joiner.steps(&group.tasks), group))
+        .collect();
+    let memory = Memory::plan(tasks.len(), &groups);
     let stages = groups
         .iter()
         .zip(&memory.tile_bytes)
-        .map(|(group, &tile_bytes)| Stage {
+        .map(|((steps, group), &tile_bytes)| Stage {
             rows: group.rows,
             tile: group.tile,
             tile_bytes,
-            steps: group
-                .tasks
-                .iter()
-                .map(|&index| memory.step(&tasks[index]))
-                .collect(),
+            steps: steps.iter().map(|step| memory.step(step)).collect(),
         });
     Staged {
         stages: stages.collect(),
@@ -36,19 +37,19 @@ struct Memory {
 }
 
 impl Memory {
-    fn plan(tasks: &[Task], groups: &[Group]) -> Self {
+    fn plan(tasks: usize, groups: &[(Vec<Joined>, Group)]) -> Self {
         // For each result, the stage and the step within it that last uses it.
-        let mut last_use = vec![(0, 0); tasks.len()];
-        for (stage, group) in groups.iter().enumerate() {
-            for (step, &index) in group.tasks.iter().enumerate() {
-                for view in tasks[index].inputs.iter().chain([&tasks[index].output]) {
+        let mut last_use = vec![(0, 0); tasks];
+        for (stage, (steps, _)) in groups.iter().enumerate() {
+            for (step, joined) in steps.iter().enumerate() {
+                for view in joined.task.inputs.iter().chain(joined.outputs()) {
                     if let Buffer::Result(result) = view.buffer {
                         last_use[result] = (stage, step);
                     }
                 }
             }
         }
-        let mut places = vec![Place::Arena(0); tasks.len()];
+        let mut places = vec![Place::Arena(0); tasks];
         let mut assign = |results: Vec<(usize, Need)>, place: fn(usize) -> Place| {
             let (indices, needs): (Vec<_>, Vec<_>) = results.into_iter().unzip();
             let (offsets, bytes) = pack(&needs);
@@ -59,29 +60,22 @@ impl Memory {
             bytes
         };
         let (mut lasting, mut tile_bytes) = (Vec::new(), Vec::new());
-        for (stage, group) in groups.iter().enumerate() {
+        for (stage, (steps, group)) in groups.iter().enumerate() {
             let mut passing = Vec::new();
-            for (step, &index) in group.tasks.iter().enumerate() {
-                let output = &tasks[index].output;
-                let bytes = output.volume() * output.dtype.bytes();
-                match last_use[index] {
-                    _ if output.buffer != Buffer::Result(index) => {}
-                    (last_stage, last_step) if last_stage == stage && last_step > step => {
-                        passing.push((
-                            index,
-                            Need {
-                                bytes: bytes / group.rows * group.tile,
-                                alive: step..=last_step,
-                            },
-                        ));
+            for (step, joined) in steps.iter().enumerate() {
+                for output in joined.outputs() {
+                    let Buffer::Result(index) = output.buffer else {
+                        continue;
+                    };
+                    let bytes = output.volume() * output.dtype.bytes();
+                    let (last_stage, last_step) = last_use[index];
+                    if last_stage == stage && last_step > step {
+                        let (bytes, alive) = (bytes / group.rows * group.tile, step..=last_step);
+                        passing.push((index, Need { bytes, alive }));
+                    } else {
+                        let alive = stage..=last_stage;
+                        lasting.push((index, Need { bytes, alive }));
                     }
-                    (last_stage, _) => lasting.push((
-                        index,
-                        Need {
-                            bytes,
-                            alive: stage..=last_stage,
-                        },
-                    )),
                 }
             }
             tile_bytes.push(assign(passing, Place::Tile));
@@ -94,7 +88,7 @@ impl Memory {
         }
     }
 
-    fn step(&self, task: &Task) -> Step {
+    fn step(&self, Joined { task, kept }: &Joined) -> Step {
         let (inputs, output) = division(task)
             .map_or((vec![false; task.inputs.len()], false), |d| {
                 (d.inputs, d.output)
@@ -108,6 +102,9 @@ impl Memory {
                 .map(|(view, by_rows)| self.operand(view, by_rows))
                 .collect(),
             output: self.operand(&task.output, output),
+            kept: (kept.iter())
+                .map(|(line, view)| (*line, self.operand(view, output)))
+                .collect(),
         }
     }
 

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::{Call, Inputs, Routine};
 use crate::cpu::arithmetic::Arithmetic;
 use crate::cpu::gemm::{Gemm, Output, RowRange, Rows, UNBROKEN};
-use crate::cpu::memory::with_scratch;
+use crate::cpu::memory::{aligned, with_scratch};
 use crate::cpu::turn::turn;
 use crate::cpu::walk::Walk;
 use crate::stages::Step;
@@ -18,6 +18,9 @@ const MIN_TASKS: usize = 8;
 const MIN_TASK_WORK: usize = 1 << 19;
 /// The same, in words that are only copied.
 const MIN_TASK_COPY: usize = 1 << 14;
+
+/// The most words in a sum whose product is stored in whole rows.
+const SHORT: usize = 16;
 
 /// A matrix, by the index that is summed over and the one that is not.
 #[derive(Clone, Copy)]
@@ -91,6 +94,7 @@ struct Product {
     rows: Rows,
     k: usize,
     n: usize,
+    a_stride: usize,
     a_step: usize,
     /// B's strides along k and along n.
     b_strides: [usize; 2],
@@ -103,6 +107,7 @@ impl Product {
             rows: Rows::strided(a.outer, a.outer_stride, b.outer),
             k: a.k,
             n: b.outer,
+            a_stride: a.outer_stride,
             a_step: a.k_stride,
             b_strides: [b.k_stride, b.outer_stride],
         }
@@ -175,11 +180,22 @@ impl Routine for Batched {
 /// One product that is a stage to itself, and divides its own work among the threads.
 pub(super) struct Single {
     product: Product,
-    task_rows: usize,
+    method: Method,
     /// The factors as they are given, if they are first rounded to pairs of bf16.
     rounded: Option<[Factor; 2]>,
-    /// Whether B's panels are packed beforehand. Otherwise each task packs its own, in its own cache.
-    steady: bool,
+}
+
+/// All methods sum in the same order, so the choice changes no bit.
+#[derive(Clone, Copy, PartialEq)]
+enum Method {
+    /// Each task copies a panel of B into its own cache.
+    Panels,
+    /// B's panels are packed beforehand.
+    Steady,
+    /// B is short and dense, so the time goes to storing C, which is best done in whole rows.
+    WholeRows,
+    /// The product is Cᵀ = BᵀAᵀ, since A and C together are far less to transpose than B.
+    Transposed,
 }
 
 impl Single {
@@ -191,16 +207,20 @@ impl Single {
                 .all(|factor| factor.k_stride == 1 || factor.outer_stride == 1),
         );
         let rounded = arithmetic.bf16.map(|_| factors);
-        let product = Product::new(
-            rounded.map_or(factors, |_| factors.map(Factor::paired)),
-            arithmetic,
-        );
-        let row_blocks = MIN_TASKS.div_ceil(product.n.div_ceil(PANEL));
+        let [a, b] = rounded.map_or(factors, |_| factors.map(Factor::paired));
+        let (method, factors) = if steady {
+            (Method::Steady, [a, b])
+        } else if b.outer_stride == 1 && b.k <= SHORT {
+            (Method::WholeRows, [a, b])
+        } else if b.outer_stride != 1 && 4 * a.outer * (b.k + b.outer) < b.k * b.outer {
+            (Method::Transposed, [b, a])
+        } else {
+            (Method::Panels, [a, b])
+        };
         Self {
-            task_rows: product.rows.len().div_ceil(row_blocks).next_multiple_of(64),
-            product,
+            product: Product::new(factors, arithmetic),
+            method,
             rounded,
-            steady,
         }
     }
 
@@ -215,29 +235,37 @@ impl Single {
         });
     }
 
-    /// `b` is the packed panels if they are steady, and otherwise the factor.
-    fn multiply(&self, a: &[f32], b: &[f32], c: Output) {
+    fn pack_panels(&self, b: &[f32], packed: &mut [f32]) {
         let p = &self.product;
-        let (panels, blocks) = (p.n.div_ceil(PANEL), p.rows.len().div_ceil(self.task_rows));
+        let panels = packed.par_chunks_mut(p.k * PANEL).enumerate();
+        panels.for_each(|(index, panel)| {
+            p.pack(
+                &b[index * PANEL * p.b_strides[1]..],
+                panel.len() / p.k,
+                panel,
+            )
+        });
+    }
+
+    /// `b` is the packed panels if they are steady, and otherwise the factor.
+    fn by_panels(&self, a: &[f32], b: &[f32], c: Output) {
+        let p = &self.product;
+        let (m, panels) = (p.rows.len(), p.n.div_ceil(PANEL));
+        let task_rows = m.div_ceil(MIN_TASKS.div_ceil(panels)).next_multiple_of(64);
         // A few rows cost as much as eight, since B must be read for them.
-        let together =
-            MIN_TASK_WORK.div_ceil(self.task_rows.min(p.rows.len().max(8)) * p.k * PANEL);
-        (0..panels * blocks)
+        let together = MIN_TASK_WORK.div_ceil(task_rows.min(m.max(8)) * p.k * PANEL);
+        (0..panels * m.div_ceil(task_rows))
             .into_par_iter()
             .with_min_len(together)
             .for_each(|task| {
-                let (column, first_row) = (task % panels * PANEL, task / panels * self.task_rows);
+                let (column, first_row) = (task % panels * PANEL, task / panels * task_rows);
                 let columns = PANEL.min(p.n - column);
-                let gemm = p.gemm(
-                    p.rows
-                        .range(first_row..p.rows.len().min(first_row + self.task_rows)),
-                    columns,
-                    columns,
-                );
+                let rows = p.rows.range(first_row..m.min(first_row + task_rows));
+                let gemm = p.gemm(rows, columns, columns);
                 // SAFETY: no two tasks have the same rows and columns.
                 let own = unsafe { c.part(column) };
                 let multiply = |panel: &[f32]| gemm.multiply(p.arithmetic, a, panel, own, false);
-                if self.steady {
+                if self.method == Method::Steady {
                     return multiply(&b[column * p.k..]);
                 }
                 with_scratch(p.k * columns, |panel| {
@@ -246,39 +274,104 @@ impl Single {
                 });
             });
     }
+
+    /// Gives `work` the offset in A and the rows of each block of `count` rows, and its place in `c`.
+    fn by_blocks(
+        &self,
+        count: usize,
+        c: &mut [f32],
+        work: impl Fn(usize, RowRange, &mut [f32]) + Sync,
+    ) {
+        let p = &self.product;
+        c.par_chunks_mut(count * p.n)
+            .enumerate()
+            .with_min_len(MIN_TASK_WORK.div_ceil(count * p.k.max(8) * p.n.max(16)))
+            .for_each(|(block, c)| {
+                work(block * count * p.a_stride, p.rows.range(..c.len() / p.n), c)
+            });
+    }
+
+    fn by_whole_rows(&self, a: &[f32], b: &[f32], c: &mut [f32]) {
+        let p = &self.product;
+        self.by_blocks(8, c, |start, rows, c| {
+            let gemm = p.gemm(rows, p.n, p.b_strides[0]);
+            gemm.multiply(p.arithmetic, &a[start..], b, c, false)
+        });
+    }
+
+    /// `a` and `b` are the transposed product's.
+    fn transposed(&self, a: &[f32], b: &[f32], c: &mut [f32]) {
+        let (p, m) = (&self.product, self.product.rows.len());
+        with_scratch(aligned(p.k * p.n) + c.len(), |scratch| {
+            let (packed, product) = scratch.split_at_mut(aligned(p.k * p.n));
+            self.pack_panels(b, &mut packed[..p.k * p.n]);
+            self.by_blocks(16, product, |start, rows, c| {
+                for column in (0..p.n).step_by(PANEL) {
+                    let (columns, panel) = (PANEL.min(p.n - column), &packed[column * p.k..]);
+                    let gemm = p.gemm(rows, columns, columns);
+                    gemm.multiply(p.arithmetic, &a[start..], panel, &mut c[column..], false);
+                }
+            });
+            turn([m, p.n], (product, p.n), (c, m));
+        });
+    }
 }
 
 impl Routine for Single {
     fn packed_floats(&self) -> usize {
-        usize::from(self.steady) * self.product.k * self.product.n
+        usize::from(self.method == Method::Steady) * self.product.k * self.product.n
     }
 
     fn pack(&self, inputs: Inputs, packed: &mut [f32]) {
-        let p = &self.product;
-        self.with_factor(1, inputs, |b| {
-            let panels = packed.par_chunks_mut(p.k * PANEL).enumerate();
-            panels.for_each(|(index, panel)| {
-                p.pack(
-                    &b[index * PANEL * p.b_strides[1]..],
-                    panel.len() / p.k,
-                    panel,
-                )
-            });
-        });
+        self.with_factor(1, inputs, |b| self.pack_panels(b, packed));
     }
 
-    fn run(
-        &self,
-        Call {
-            inputs,
-            output,
-            packed,
-            ..
-        }: Call,
-    ) {
-        self.with_factor(0, inputs, |a| match self.steady {
-            true => self.multiply(a, packed, output.into()),
-            false => self.with_factor(1, inputs, |b| self.multiply(a, b, output.into())),
+    fn run(&self, call: Call) {
+        let (inputs, c) = (call.inputs, call.output);
+        self.with_factor(0, inputs, |a| match self.method {
+            Method::Steady => self.by_panels(a, call.packed, c.into()),
+            Method::Panels => self.with_factor(1, inputs, |b| self.by_panels(a, b, c.into())),
+            Method::WholeRows => self.with_factor(1, inputs, |b| self.by_whole_rows(a, b, c)),
+            Method::Transposed => self.with_factor(1, inputs, |b| self.transposed(b, a, c)),
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Array, Device, Graph, Precision, Session};
+
+    /// Small whole numbers, whose products and sums are exact in every precision.
+    #[test]
+    fn every_method_gives_the_exact_product() {
+        let element = |seed: usize, i: usize| ((i * i / 7 + i * seed) % 9) as f32 - 4.0;
+        // Transposed, with one column and with two panels; whole rows; panels.
+        let shapes = [[1, 37, 45], [35, 333, 301], [43, 5, 70], [70, 40, 67]];
+        let devices = Device::available().into_iter();
+        let devices = devices.flat_map(|device| [Some(device), device.at(Precision::Bf16)]);
+        for device in devices.flatten() {
+            for ([m, k, n], turned) in shapes.into_iter().flat_map(|s| [(s, false), (s, true)]) {
+                let graph = Graph::new();
+                let a = graph.constant(&Array::from_fn(&[m, k], |i| element(2, i)));
+                let b = graph.constant(&Array::from_fn(&[k * n], |i| element(5, i)));
+                // A computed factor is not packed beforehand.
+                let weights = match turned {
+                    true => (-b).reshape(&[n, k]),
+                    false => (-b).reshape(&[k, n]).transpose(),
+                };
+                graph.write("c", a.linear(weights));
+                let mut session = Session::new(device).unwrap();
+                let program = session.load(&graph.compile()).unwrap();
+                session.run(program).unwrap();
+                let at = |p, j| if turned { j * k + p } else { p * n + j };
+                let term = |i, p| -element(2, i / n * k + p) * element(5, at(p, i % n));
+                let expected = Array::from_fn(&[m, n], |i| (0..k).map(|p| term(i, p)).sum());
+                assert_eq!(
+                    session.get("c").unwrap(),
+                    expected,
+                    "{m}×{k}×{n} on {device}"
+                );
+            }
+        }
     }
 }

@@ -39,6 +39,8 @@ pub(super) trait Routine: Send + Sync {
 pub(super) struct Call<'a> {
     pub inputs: Inputs<'a>,
     pub output: &'a mut [f32],
+    /// Where a formula's [`kept`](Step::kept) lines go.
+    pub kept: &'a mut [&'a mut [f32]],
     /// Whether `output` holds the sum over earlier tiles, to be added to.
     pub accumulate: bool,
     pub packed: &'a [f32],
