@@ -6,7 +6,7 @@ use std::cell::Cell;
 use lievae::Device;
 use lievae::backend::op::MAX_FORMULA_OPERATORS;
 use lievae::backend::plan::Kernel;
-use lievae::backend::{Graph, Pass, Tensor, lie, stages::Staged};
+use lievae::backend::{Graph, Pass, Plan, Tensor, lie};
 use lievae::selfcheck::{execute, uniform};
 use lievae_proptests::on_threads;
 
@@ -33,19 +33,15 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-fn plan(shape: &[usize], passes: &[Pass], build: impl Fn(Tensor) -> Tensor) -> Staged {
+fn plan(shape: &[usize], passes: &[Pass], build: impl Fn(Tensor) -> Tensor) -> Plan {
     let graph = Graph::new();
     graph.write("y", build(graph.read("x", shape)));
-    graph.compile_with(passes).staged()
+    graph.compile_with(passes)
 }
 
-/// The kernels that a plan runs, the copy into its variable aside.
-fn kernels(plan: &Staged) -> usize {
-    plan.stages
-        .iter()
-        .map(|stage| stage.steps.len())
-        .sum::<usize>()
-        - 1
+/// The tasks of a plan, the copy into its variable aside.
+fn kernels(plan: &Plan) -> usize {
+    plan.tasks.len() - 1
 }
 
 fn convolutions<'g>(images: Tensor<'g>) -> Tensor<'g> {
@@ -117,11 +113,9 @@ fn a_variable_that_is_updated_counts_as_read() {
 
 #[test]
 fn a_stack_of_convolutions_is_one_stage_that_stays_within_its_tiles() {
-    let plan = plan(&[64, 32, 32, 3], &Pass::ALL, convolutions);
-    assert_eq!(
-        (plan.stages.len(), kernels(&plan), plan.arena_bytes),
-        (1, 6, 0)
-    );
+    let plan = plan(&[64, 32, 32, 3], &Pass::ALL, convolutions).staged();
+    assert_eq!((plan.stages.len(), plan.arena_bytes), (1, 0));
+    assert_eq!(plan.stages[0].steps.len(), 6);
     assert_eq!(plan.stages[0].tile, 16);
     // At most two values are alive at once, and the largest has 16×16 pixels of 16 channels.
     assert!(plan.stages[0].tile_bytes <= 2 * 16 * (16 * 16 * 16) * size_of::<f32>());
@@ -130,7 +124,7 @@ fn a_stack_of_convolutions_is_one_stage_that_stays_within_its_tiles() {
 #[test]
 fn a_tile_is_sized_by_the_rows_that_go_through_it() {
     let tile = |shape: &[usize], build: fn(Tensor) -> Tensor| {
-        plan(shape, &Pass::ALL, build).stages[0].tile
+        plan(shape, &Pass::ALL, build).staged().stages[0].tile
     };
     // Little work is not divided, and a row that fills the cache goes alone.
     assert_eq!(tile(&[64, 8], |x| x.exp()), 64);
@@ -145,7 +139,11 @@ fn a_tile_is_sized_by_the_rows_that_go_through_it() {
 
 /// The kernels of the first stage.
 fn first_stage(shape: &[usize], build: fn(Tensor) -> Tensor) -> Vec<Kernel> {
-    let steps = plan(shape, &Pass::ALL, build).stages.remove(0).steps;
+    let steps = plan(shape, &Pass::ALL, build)
+        .staged()
+        .stages
+        .remove(0)
+        .steps;
     steps.into_iter().map(|step| step.kernel).collect()
 }
 
@@ -186,14 +184,14 @@ fn each_gradient_of_weights_is_summed_while_its_operands_are_in_the_cache() {
 
 #[test]
 fn wide_and_narrow_convolutions_get_tiles_of_their_own() {
-    let plan = plan(&[256, 128, 128, 3], &Pass::ALL, convolutions);
+    let plan = plan(&[256, 128, 128, 3], &Pass::ALL, convolutions).staged();
     let tiles: Vec<_> = plan.stages.iter().map(|stage| stage.tile).collect();
     assert_eq!(tiles, [2, 16]);
 }
 
 #[test]
 fn an_exponential_is_one_stage() {
-    let plan = plan(&[64, 10, 10], &Pass::ALL, |x| lie::expm1(x, 5));
+    let plan = plan(&[64, 10, 10], &Pass::ALL, |x| lie::expm1(x, 5)).staged();
     assert_eq!((plan.stages.len(), plan.arena_bytes), (1, 0));
 }
 
@@ -203,7 +201,7 @@ fn a_chain_of_products_needs_two_buffers() {
         (0..10).fold(x, |y, _| y.matmul(x))
     });
     assert_eq!(
-        (kernels(&plan), plan.arena_bytes),
+        (kernels(&plan), plan.staged().arena_bytes),
         (10, 2 * 64 * 64 * size_of::<f32>())
     );
 }
