@@ -100,3 +100,26 @@ fn the_inverses_of_dexp_at_opposite_points_differ_by_the_bracket() -> Result<(),
     }
     Ok(())
 }
+
+#[test]
+fn the_inverse_of_dexp_is_linear_at_any_scale() -> Result<(), Error> {
+    let (x, y) = (scattered(3, 0), scattered(3, 1));
+    for size in [1e-20, 1e20] {
+        let found = dexp_inverse(&x, &(&y * size))? / size;
+        assert_close(&found, &dexp_inverse(&x, &y)?, 1.0);
+    }
+    Ok(())
+}
+
+#[test]
+fn an_overflow_or_a_singular_matrix_is_refused() {
+    let wide = Matrix::from_diagonal(&dvector![0.0, f64::MAX, -f64::MAX]);
+    assert_eq!(ad(&wide), Err(Error::Overflow));
+    // The rows are parallel but for their rounding.
+    for k in (1..50).map(f64::from) {
+        assert_eq!(
+            group_ad(&dmatrix![0.1 * k, 0.3 * k; 0.7, 2.1]),
+            Err(Error::Singular)
+        );
+    }
+}

@@ -81,3 +81,22 @@ fn exact_zeros_count_as_zero_at_a_tolerance_of_zero() -> Result<(), Error> {
     assert_eq!(line.coordinates(&dmatrix![6.0])?.as_slice(), [0.0, 3.0]);
     Ok(())
 }
+
+#[test]
+fn brackets_that_cancel_keep_their_digits_at_any_scale() -> Result<(), Error> {
+    // The square commutes with X but for its rounding, and that is all that the brackets hold.
+    let x = scattered(4, 0);
+    let brackets = |size: f64| {
+        let algebra = LieAlgebra::new(&[&x * size, &x * &x * size], 1e-10)?;
+        Ok([
+            algebra.structure_constants()?.remove(0) / size,
+            algebra.ad(&[1.0, 0.0])? / size,
+        ])
+    };
+    for k in [-100, 100] {
+        for (found, expected) in brackets(2.0_f64.powi(k))?.iter().zip(brackets(1.0)?) {
+            assert_close(found, &expected, 0.5_f64.powi(20));
+        }
+    }
+    Ok(())
+}

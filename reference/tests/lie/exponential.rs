@@ -113,3 +113,31 @@ fn no_series_stops_short_where_the_powers_fall_unevenly() -> Result<(), Error> {
     }
     Ok(())
 }
+
+#[test]
+fn the_deviation_of_a_stretch_and_a_shear_is_exact_at_every_size() -> Result<(), Error> {
+    for a in (-50..400).map(|k| 0.97_f64.powi(k)) {
+        // The two differ in one entry, by a·eᵃ − (eᵃ − 1) = Σ (k − 1) aᵏ/k!.
+        let (mut term, mut expected) = (a, 0.0);
+        for k in (2..50).map(f64::from) {
+            term *= a / k;
+            expected += (k - 1.0) * term;
+        }
+        let found = bch_deviation(&dmatrix![a, 0.0; 0.0, 0.0], &dmatrix![0.0, a; 0.0, 0.0])?;
+        assert_close(&dmatrix![found], &dmatrix![expected], a.max(1.0) * expected);
+    }
+    Ok(())
+}
+
+#[test]
+fn the_order_swap_with_one_half_turn_keeps_its_digits() -> Result<(), Error> {
+    let (x, j, angle) = (scattered(2, 0), dmatrix![0.0, -1.0; 1.0, 0.0], PI - 1e-6);
+    let expected = commutator(&expm(&x)?, &j)? * angle.sin();
+    let condition = angle / angle.sin();
+    assert_close(
+        &order_swap(&x, &(j * angle))?,
+        &expected,
+        condition * expected.norm(),
+    );
+    Ok(())
+}

@@ -89,8 +89,19 @@ fn the_commutator_of_dense_matrices_has_twenty_more_bits_than_its_products() -> 
         let x = scattered(n, 0).map(|entry| ((1.0 - entry.abs() / 8.0) * 2.0_f64.powi(50)).round());
         let y = (&x * 0.95).map(f64::round);
         let exact: DMatrix<i128> = integers(&x) * integers(&y) - integers(&y) * integers(&x);
-        let error = (commutator(&x, &y)? - exact.map(|entry| entry as f64)).norm();
-        assert!(error <= f64::EPSILON * 0.5_f64.powi(20) * x.norm() * y.norm());
+        // The second term of the series, and the defect of a tiny corner, are half of it.
+        let step = 0.5_f64.powi(100);
+        let corner = LogSignature::new(&dmatrix![0.0, 0.0; step, 0.0; step, step])?;
+        let defect = corner.predicted_defect(&[x.clone(), y.clone()], 2)?;
+        let second = bch(&x, &y, 2)? - &x - &y;
+        for found in [
+            commutator(&x, &y)?,
+            second * 2.0,
+            defect * 2.0 / step / step,
+        ] {
+            let error = (found - exact.map(|entry| entry as f64)).norm();
+            assert!(error <= f64::EPSILON * 0.5_f64.powi(20) * x.norm() * y.norm());
+        }
     }
     Ok(())
 }
