@@ -1,6 +1,6 @@
 //! Metrics and the decoded order swap, for decoders whose answers are known.
 
-use lievae_reference::nalgebra::{DVector, dmatrix};
+use lievae_reference::nalgebra::{DVector, dmatrix, dvector};
 use lievae_reference::*;
 
 use crate::{Matrix, assert_close};
@@ -44,5 +44,16 @@ fn the_decoded_order_swap_keeps_the_digits_that_the_images_round_away() -> Resul
             assert_close(&dmatrix![found], &dmatrix![expected], expected);
         }
     }
+    Ok(())
+}
+
+#[test]
+fn the_pullback_metric_lists_the_state_row_by_row() -> Result<(), Error> {
+    let (inner, outer) = (0.0, 0.0);
+    let metric = pullback_metric(&Squares { inner, outer }, &dmatrix![1.0, 2.0; 3.0, 4.0])?;
+    assert_eq!(
+        metric,
+        Matrix::from_diagonal(&dvector![4.0, 16.0, 36.0, 64.0])
+    );
     Ok(())
 }
