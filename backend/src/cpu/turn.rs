@@ -9,8 +9,11 @@ pub(super) fn turn(
     (from, from_stride): (&[f32], usize),
     (to, to_stride): (&mut [f32], usize),
 ) {
-    // With strides that are powers of two, the cache cannot hold a block's lines between visits. So
-    // each is read once and written once, whole.
+    if from_stride.max(to_stride) <= 4 * LINE {
+        return by_fours([lines, len], (from, from_stride), (to, to_stride));
+    }
+    // With long strides that are powers of two, the cache cannot hold a block's lines between
+    // visits. So each is written once, whole.
     let [whole_lines, whole_len] = [lines, len].map(|size| size / LINE * LINE);
     for j in (0..whole_lines).step_by(LINE) {
         for k in (0..whole_len).step_by(LINE) {
