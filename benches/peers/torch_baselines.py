@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from torch_model import ImageDecoder, ImageEncoder, Settings, wide
+from torch_model import ImageDecoder, ImageEncoder, Settings, recon_loss, wide
 
 SECTION = 16
 
@@ -17,10 +17,6 @@ def sample(mu: Tensor, logvar: Tensor) -> tuple[Tensor, Tensor]:
     """Latents, and the KL term."""
     kl = (mu.square() + logvar.exp() - 1 - logvar).sum() / (2 * len(mu))
     return mu + (logvar / 2).exp() * torch.randn_like(mu), kl
-
-
-def recon(logits: Tensor, x: Tensor) -> Tensor:
-    return (wide(logits).sigmoid() - x).square().sum() / len(x)
 
 
 def products(matrices: Tensor) -> Tensor:
@@ -35,12 +31,13 @@ def commute(matrices: Tensor) -> Tensor:
 class BetaVae(nn.Module):
     def __init__(self, s: Settings, _: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
+        self.s = s
         self.image_encoder = ImageEncoder(s, 2 * s.d)
         self.decoder = ImageDecoder(s, s.d)
 
     def forward(self, x: Tensor) -> Tensor:
         t, kl = sample(*wide(self.image_encoder(x)).chunk(2, 1))
-        return recon(self.decoder(t), x) + 4 * kl
+        return recon_loss(self.s, wide(self.decoder(t)), x) + 4 * kl
 
 
 class ClgVae(nn.Module):
@@ -68,7 +65,8 @@ class ClgVae(nn.Module):
             norms = products(self.generators).square().sum((1, 3))
         hessian = (norms.sum() - norms.trace()) / self.s.d**2
         state = torch.where(torch.rand((), device=x.device) < 0.2, g_hat, g)
-        loss = recon(self.decoder(state), x) + self.s.alpha * (g - g_hat).square().sum() / len(x)
+        loss = recon_loss(self.s, wide(self.decoder(state)), x)
+        loss = loss + self.s.alpha * (g - g_hat).square().sum() / len(x)
         return loss + kl + 20 * hessian, t, torch.cat([mu, (logvar / 2).exp()], 1)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -96,8 +94,9 @@ class Cfasl(ClgVae):
 
     def forward(self, x: Tensor) -> Tensor:
         loss, t, moments = self.step(x)
-        d, (first, second) = self.s.d, t.chunk(2)
-        selected = wide(self.selector(torch.cat(moments.chunk(2), 1)))
+        d, paired = self.s.d, slice(len(x) // 2 * 2)
+        first, second = t[paired].chunk(2)
+        selected = wide(self.selector(torch.cat(moments[paired].chunk(2), 1)))
         with torch.autocast(x.device.type, enabled=False):
             on = selected[:, 1 : 2 * d : 2] - selected[:, : 2 * d : 2]
             switch = ((on + torch.rand_like(on).logit(1e-6)) / 1e-4).sigmoid()
@@ -107,7 +106,8 @@ class Cfasl(ClgVae):
             section = F.softplus(torch.where((first - second).abs() > 0.2, -on, on)).sum(1).mean()
             loss = loss + section + self.codebook_terms(t) + 20 * commute(self.generators)
             g = self.group(moved)
-        return loss + 2 * F.mse_loss(moved, t) + 0.1 * recon(self.decoder(g), x)
+        again = recon_loss(self.s, wide(self.decoder(g)), x[paired])
+        return loss + 2 * F.mse_loss(moved, t[paired]) + 0.1 * again
 
 
 BASELINES = {"beta-vae": BetaVae, "clg-vae": ClgVae, "cfasl": Cfasl}

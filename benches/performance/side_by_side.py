@@ -65,7 +65,7 @@ def main() -> int:
     parser.add_argument("--precisions", nargs="+", default=["f32"])
     parser.add_argument("--phases", nargs="+", default=["1", "2"], help="1, 2 or inference")
     parser.add_argument("--modes", nargs="+", default=["compile"], help="paper is eager")
-    parser.add_argument("--model", default="commutator")
+    parser.add_argument("--model", default="commutator", help="a baseline needs --phases 1")
     parser.add_argument("--set", action="append", default=[], help="batch, n, d or image_size")
     parser.add_argument("--avx2", action="store_true", help="keep both to AVX2")
     parser.add_argument("--rounds", type=int, default=2)

@@ -26,8 +26,8 @@ SHAPES = [
     Case("3dshapes", "batch=64 n=64", "1", "f32"),
     Case("3dshapes", "batch=64 d=64", "2", "f32"),
     Case("celeba", "batch=64 image_size=128", "1", "f32"),
-    Case("3dshapes", "batch=64", "1", "f32", "beta-vae"),
-    Case("3dshapes", "batch=256", "1", "f32", "clg-vae"),
+    Case("3dshapes", "batch=64 d=10", "1", "f32", "beta-vae"),
+    Case("3dshapes", "batch=256 d=10", "1", "f32", "clg-vae"),
     Case("3dshapes", "batch=64 d=6", "1", "f32", "cfasl"),
 ]
 STARTS = [

@@ -1,5 +1,5 @@
 //! Joins the formulas of a stage that feed one another into one with several results: the third
-//! level of fusion. A whole update of Adam then reads each of its operands once.
+//! level of fusion. A whole update of Adam then makes one pass over memory.
 
 use super::schedule::{Division, dependencies};
 use crate::array::is_dense;
@@ -67,11 +67,7 @@ impl<'t> Joiner<'t> {
             });
             if awaited { &mut open } else { &mut closed }.push(joined);
         }
-        closed
-            .iter()
-            .chain(&open)
-            .map(|run| self.join(run))
-            .collect()
+        closed.iter().map(|run| self.join(run)).collect()
     }
 
     /// Whether a task can go element by element with a run of others.

@@ -192,7 +192,7 @@ enum Method {
     Panels,
     /// B's panels are packed beforehand.
     Steady,
-    /// B is short and dense, so the time goes to storing C, which is best done in whole rows.
+    /// B is short and dense and A is tall, so the time goes to storing C, which is best done in whole rows.
     WholeRows,
     /// The product is Cᵀ = BᵀAᵀ, since A and C together are far less to transpose than B.
     Transposed,
@@ -210,7 +210,7 @@ impl Single {
         let [a, b] = rounded.map_or(factors, |_| factors.map(Factor::paired));
         let (method, factors) = if steady {
             (Method::Steady, [a, b])
-        } else if b.outer_stride == 1 && b.k <= SHORT {
+        } else if b.outer_stride == 1 && b.k <= SHORT && a.outer >= 2 * SHORT {
             (Method::WholeRows, [a, b])
         } else if b.outer_stride != 1 && 4 * a.outer * (b.k + b.outer) < b.k * b.outer {
             (Method::Transposed, [b, a])
