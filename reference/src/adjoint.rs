@@ -1,26 +1,18 @@
-//! The adjoint actions ad and Ad, and the derivative of exp in the algebra, which is a series in ad.
+//! The adjoint actions ad and Ad.
 
 use nalgebra::allocator::Allocator;
 use nalgebra::{DMatrix, DefaultAllocator, Dim, Matrix, OMatrix, Storage};
 
-use crate::basis::Basis;
-use crate::bracket::{bracket, even_bernoulli_over_factorial};
+use crate::arguments::{
+    all_finite, argument, dynamic, narrowed, norm_in_range, size_within, widened,
+};
 use crate::decompose::inverse;
-use crate::exponential::{Exponential, exp, exp_frechet};
-use crate::square::{Algebra, Square, narrowed, widened};
-use crate::taylor::halvings;
-use crate::triangular::{Block, decouple, sylvester};
+use crate::real::largest;
+use crate::square::Algebra;
 use crate::{Error, Real};
 
 /// The largest n for an n²×n² result, which then takes 800 MB in `f64`.
 const LARGEST_OPERATOR: usize = 100;
-
-/// The even terms of z/(eᶻ − 1) that matter for |z| ≤ 1. They fall by (2π)² each.
-const BERNOULLI_TERMS: usize = 11;
-
-/// How far apart the real parts of coupled eigenvalues may be in [`dexp_inverse`]. Its Sylvester
-/// equations magnify their rounding by the exponential of half of that.
-const WIDEST_CLUSTER: f64 = 6.0;
 
 /// The n²×n² matrix ad_X = X ⊗ I − I ⊗ Xᵀ, which takes vec(Y) to vec([X, Y]). vec is row-major.
 ///
@@ -40,11 +32,27 @@ const WIDEST_CLUSTER: f64 = 6.0;
 pub fn ad<T: Real, D: Dim>(
     x: &Matrix<T, D, D, impl Storage<T, D, D>>,
 ) -> Result<DMatrix<T>, Error> {
-    let x = widened(x, operator_size(x.nrows())?)?;
-    let identity = x.zero_like().plus_identity(1.0);
-    (x.kronecker(&identity) - identity.kronecker(&x.transpose()))
-        .map(T::nearest)
-        .in_range()
+    let n = size_within(x.nrows(), LARGEST_OPERATOR)?;
+    let x = argument(&dynamic(x), n)?;
+    let mut operator = DMatrix::from_vec(n * n, n * n, vec![T::zero(); n.pow(4)]);
+    let columns = operator.as_mut_slice().chunks_exact_mut((n * n).max(1));
+    for ((j, l), column) in index_pairs(n).zip(columns) {
+        for (entry, &x) in column[l..]
+            .iter_mut()
+            .step_by(n)
+            .zip(&x.as_slice()[j * n..])
+        {
+            *entry = x;
+        }
+        for (entry, &x) in column[j * n..][..n]
+            .iter_mut()
+            .zip(x.as_slice()[l..].iter().step_by(n))
+        {
+            *entry -= x;
+        }
+        all_finite(&[column[j * n + l]], Error::Overflow)?;
+    }
+    Ok(operator)
 }
 
 /// The n²×n² matrix Ad_G = G ⊗ G⁻ᵀ, which takes vec(Y) to vec(G Y G⁻¹). vec is row-major.
@@ -64,10 +72,22 @@ pub fn ad<T: Real, D: Dim>(
 pub fn group_ad<T: Real, D: Dim>(
     g: &Matrix<T, D, D, impl Storage<T, D, D>>,
 ) -> Result<DMatrix<T>, Error> {
-    let g = widened(g, operator_size(g.nrows())?)?;
-    g.kronecker(&inverse(&g)?.transpose())
-        .map(T::nearest)
-        .in_range()
+    let n = size_within(g.nrows(), LARGEST_OPERATOR)?;
+    let g = widened(g, n)?;
+    let dual = inverse(&g)?.transpose();
+    let (g, dual) = (g.as_slice(), dual.as_slice());
+    norm_in_range::<T>(largest(g) * largest(dual))?;
+    let mut entries = Vec::with_capacity(n.pow(4));
+    for (j, l) in index_pairs(n) {
+        for &left in &g[j * n..][..n] {
+            entries.extend(
+                dual[l * n..][..n]
+                    .iter()
+                    .map(|right| T::nearest(left * right)),
+            );
+        }
+    }
+    Ok(DMatrix::from_vec(n * n, n * n, entries))
 }
 
 /// Ad_G Y = G Y G⁻¹.
@@ -93,116 +113,11 @@ where
     narrowed(&conjugated(&wide, &y)?, g)
 }
 
-/// The right-trivialised derivative of exp: dexp_X(Y) = L(X, Y) exp(−X) = Σ ad_Xᵏ Y/(k + 1)!.
-///
-/// This is the left Jacobian of robotics. The left-trivialised exp(−X) L(X, Y) is dexp_{−X}(Y).
-///
-/// ```
-/// # use lievae_reference::{nalgebra::*, *};
-/// // [H, E] = E, so the series is (e − 1) E.
-/// let (h, e) = (Matrix2::new(0.5, 0.0, 0.0, -0.5), Matrix2::new(0.0, 1.0, 0.0, 0.0));
-/// assert!((dexp(&h, &e)? - e * 1.0_f64.exp_m1()).norm() < 1e-15);
-/// # Ok::<(), Error>(())
-/// ```
-///
-/// # Errors
-/// [`Error::Shape`] unless both are square and of one size; [`Error::NotFinite`];
-/// [`Error::Overflow`] if the result overflows, or exp(±X) does once X's trace is taken out.
-pub fn dexp<T: Real, D: Dim>(
-    x: &Matrix<T, D, D, impl Storage<T, D, D>>,
-    y: &Matrix<T, D, D, impl Storage<T, D, D>>,
-) -> Result<OMatrix<T, D, D>, Error>
-where
-    DefaultAllocator: Allocator<D, D>,
-{
-    let (centred, y) = (traceless(widened(x, x.nrows())?)?, widened(y, x.nrows())?);
-    narrowed(&apply_dexp(centred, y)?, x)
-}
-
-/// The W with [`dexp`]_X(W) = Y. For small X it is Σ B_k ad_Xᵏ Y/k!, with Bernoulli's numbers B_k.
-///
-/// It holds beyond that series' radius of 2π, wherever no two eigenvalues of X differ by a
-/// multiple of 2πi other than 0. Near those poles the result is large and ill-conditioned.
-/// Each halving of X costs one Sylvester equation, as dexp_{2X} = ½(1 + Ad_{exp X}) dexp_X.
-///
-/// ```
-/// # use lievae_reference::{nalgebra::*, *};
-/// let (h, e) = (Matrix2::new(0.5, 0.0, 0.0, -0.5), Matrix2::new(0.0, 1.0, 0.0, 0.0));
-/// assert!((dexp_inverse(&h, &e)? - e / 1.0_f64.exp_m1()).norm() < 1e-15);
-/// # Ok::<(), Error>(())
-/// ```
-///
-/// # Errors
-/// As for [`dexp`]; [`Error::Singular`] at a pole; [`Error::NoConvergence`].
-pub fn dexp_inverse<T: Real, D: Dim>(
-    x: &Matrix<T, D, D, impl Storage<T, D, D>>,
-    y: &Matrix<T, D, D, impl Storage<T, D, D>>,
-) -> Result<OMatrix<T, D, D>, Error>
-where
-    DefaultAllocator: Allocator<D, D>,
-{
-    let (centred, y) = (traceless(widened(x, x.nrows())?)?, widened(y, x.nrows())?);
-    narrowed(&solve_dexp(centred, y)?, x)
-}
-
 fn conjugated(g: &DMatrix<f64>, y: &DMatrix<f64>) -> Result<DMatrix<f64>, Error> {
     Ok(g.times(y).times(&inverse(g)?))
 }
 
-fn apply_dexp(x: DMatrix<f64>, y: DMatrix<f64>) -> Result<DMatrix<f64>, Error> {
-    let back = exp(-&x)?;
-    Ok(exp_frechet(x, y)?.1.times(&back))
-}
-
-fn solve_dexp(x: DMatrix<f64>, y: DMatrix<f64>) -> Result<DMatrix<f64>, Error> {
-    let halvings = |x: &DMatrix<f64>| halvings(2.0 * x.frobenius_norm(), 2 * x.size());
-    if halvings(&x) == 0 {
-        return Ok(bernoulli_series(&x, y));
-    }
-    let mut basis = Basis::balancing(&x);
-    let [mut t, _] = basis.triangularise(basis.apply(&x))?;
-    let blocks = Block::all(&t);
-    if let Some(vectors) = decouple(&mut t, &blocks, WIDEST_CLUSTER)? {
-        basis.change(vectors)?;
-    }
-    let s = halvings(&t);
-    let t = t.times_power_of_two(-s);
-    let mut w = bernoulli_series(&t, basis.apply(&y));
-    let mut exponential = Exponential::of(t, None)?;
-    for level in 0..s {
-        if level > 0 {
-            exponential.square(None)?;
-        }
-        // (1 + Ad_G) W′ = 2W is G W′ + W′ G = 2WG.
-        let g = exponential.to_matrix();
-        w = sylvester(&g, &blocks, w.times(&g))?
-            .times_power_of_two(1)
-            .in_range()?;
-    }
-    Ok(basis.undo(&w))
-}
-
-/// Σ B_k ad_Xᵏ Y/k!, for ‖X‖_F ≤ ½.
-fn bernoulli_series(x: &DMatrix<f64>, y: DMatrix<f64>) -> DMatrix<f64> {
-    let (mut power, mut sum) = (y.clone(), bracket(x, &y) * -0.5);
-    for &weight in &even_bernoulli_over_factorial(BERNOULLI_TERMS)[1..] {
-        power = bracket(x, &bracket(x, &power));
-        sum.add_scaled(weight, &power);
-    }
-    sum.plus(&y)
-}
-
-/// X less the mean of its eigenvalues, which has the same ad and a tamer exponential.
-fn traceless(x: DMatrix<f64>) -> Result<DMatrix<f64>, Error> {
-    let mean = (x.diagonal() / x.nrows() as f64).sum();
-    x.plus_identity(-mean).in_range()
-}
-
-fn operator_size(size: usize) -> Result<usize, Error> {
-    let max = LARGEST_OPERATOR;
-    if size <= max {
-        Ok(size)
-    } else {
-        Err(Error::Size { size, max })
-    }
+/// The row and the column of each entry of an n×n matrix, in the order of vec.
+fn index_pairs(n: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..n).flat_map(move |row| (0..n).map(move |column| (row, column)))
 }

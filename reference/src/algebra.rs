@@ -1,13 +1,21 @@
 //! What algebra a set of generators spans.
 
+use std::borrow::Cow;
+use std::f64::consts::SQRT_2;
+
+use faer::MatRef;
 use nalgebra::{DMatrix, DVector, Dim, Matrix, Storage};
 
-use crate::bracket::bracket;
-use crate::decompose::{Svd, inner_products, product};
-use crate::real::{euclidean_norm, exponent, largest, scale_by_power_of_two};
-use crate::schur::Schur;
-use crate::square::{Square, all_finite, widened};
-use crate::{Error, Real, conjugate};
+use crate::arguments::{all_finite, widened};
+use crate::bracket::{bracket, careful_bracket};
+use crate::decompose::{
+    Svd, add_product, inverse, lend, product, surely_above, symmetric_eigenvalues,
+    symmetric_product, triangular_factor,
+};
+use crate::generators::{algebra_element, all_widened, as_columns, from_columns};
+use crate::real::{euclidean_norm, exponent, scale_by_power_of_two, times_power_of_two};
+use crate::square::{Algebra, Square};
+use crate::{Error, Real};
 
 /// The span of some generators A₁, …, A_d, examined as a Lie algebra. Results are in `f64`.
 ///
@@ -27,14 +35,37 @@ use crate::{Error, Real, conjugate};
 #[derive(Clone, Debug)]
 pub struct LieAlgebra {
     generators: Vec<DMatrix<f64>>,
+    scaled: Vec<Scaled>,
     tolerance: f64,
     /// The n²×r matrix whose columns are the B_a.
     basis: DMatrix<f64>,
     /// The d×r matrix from coordinates in the B_a to coordinates in the generators.
     to_generators: DMatrix<f64>,
-    /// For each a, the r×r matrix of ad B_a.
-    ads: Vec<DMatrix<f64>>,
+    /// The r×d matrix of the generators' coordinates in the B_a.
+    from_generators: DMatrix<f64>,
+    /// The r²×r matrix whose columns are the r×r matrices of ad B_a.
+    ads: DMatrix<f64>,
     residual: f64,
+}
+
+/// A generator over 2^`size`, which leaves it a `norm` near 1. The product of two tiny or huge
+/// generators may be out of range where its coordinates are not.
+#[derive(Clone, Debug)]
+struct Scaled {
+    matrix: DMatrix<f64>,
+    size: i32,
+    norm: f64,
+}
+
+impl Scaled {
+    fn of(generator: &DMatrix<f64>, norm: f64) -> Self {
+        let size = exponent(norm);
+        Self {
+            matrix: generator.clone().times_power_of_two(-size),
+            size,
+            norm: times_power_of_two(norm, -size),
+        }
+    }
 }
 
 /// How many eigenvalues of a symmetric form are positive, negative and zero.
@@ -76,44 +107,55 @@ impl LieAlgebra {
         generators: &[Matrix<T, D, D, impl Storage<T, D, D>>],
         tolerance: f64,
     ) -> Result<Self, Error> {
-        let n = generators
-            .first()
-            .ok_or(Error::Generator { index: 0, count: 0 })?
-            .nrows();
-        let generators = generators.iter().map(|a| widened(a, n));
-        Self::spanned_by(generators.collect::<Result<_, _>>()?, n, tolerance)
+        Self::spanned_by(all_widened(generators)?, tolerance)
     }
 
-    fn spanned_by(generators: Vec<DMatrix<f64>>, n: usize, tolerance: f64) -> Result<Self, Error> {
+    fn spanned_by(generators: Vec<DMatrix<f64>>, tolerance: f64) -> Result<Self, Error> {
         if !(0.0..1.0).contains(&tolerance) {
             return Err(Error::Tolerance);
         }
         let norm = |a: &DMatrix<f64>| Some(a.frobenius_norm()).filter(|&x| x > 0.0).unwrap_or(1.0);
-        let norms: Vec<_> = generators.iter().map(norm).collect();
+        let (n, norms) = (
+            generators[0].nrows(),
+            Vec::from_iter(generators.iter().map(norm)),
+        );
         all_finite(&norms, Error::Overflow)?;
-        let svd = Svd::of(DMatrix::from_fn(n * n, norms.len(), |k, j| {
-            generators[j][k] / norms[j]
-        }))?;
-        let rank = svd.rank(tolerance);
-        let mut algebra = Self {
-            generators,
-            tolerance,
-            basis: svd.u.columns(0, rank).into(),
-            to_generators: DMatrix::from_fn(norms.len(), rank, |j, a| {
+        let with_norms = || generators.iter().zip(norms.iter().copied());
+        let units = as_columns(
+            n,
+            with_norms().map(|(a, norm)| a.clone().map_entries(move |x| x / norm)),
+        );
+        let svd = Svd::of(&units)?;
+        let r = svd.rank(tolerance);
+        let basis = svd.u.resize_horizontally(r, 0.0);
+        let mut from_generators = product(lend(&basis).transpose(), lend(&units));
+        for (mut column, &norm) in from_generators.column_iter_mut().zip(&norms) {
+            column *= norm;
+        }
+
+        let (elements, mut residual) = (from_columns(n, &basis), 0.0_f64);
+        let ads = antisymmetric(r, |a| {
+            let mut brackets = as_columns(
+                n,
+                elements[a + 1..].iter().map(|b| bracket(&elements[a], b)),
+            );
+            let inside = product(lend(&basis).transpose(), lend(&brackets));
+            add_product(&mut brackets, -1.0, lend(&basis), lend(&inside));
+            residual = residual.hypot(euclidean_norm(brackets.as_slice()));
+            inside
+        });
+        Ok(Self {
+            scaled: with_norms().map(|(a, norm)| Scaled::of(a, norm)).collect(),
+            to_generators: DMatrix::from_fn(norms.len(), r, |j, a| {
                 svd.v[(j, a)] / svd.sigma[a] / norms[j]
             }),
-            ads: vec![],
-            residual: 0.0,
-        };
-        let basis = algebra.matrices(&algebra.basis);
-        for b in &basis {
-            let brackets = brackets_with(b, &basis);
-            let ad = inner_products(&algebra.basis, &brackets);
-            let outside = euclidean_norm((brackets - product(&algebra.basis, &ad)).as_slice());
-            algebra.residual = algebra.residual.hypot(outside / std::f64::consts::SQRT_2);
-            algebra.ads.push(ad);
-        }
-        Ok(algebra)
+            ads: as_columns(r, ads.into_iter()),
+            generators,
+            tolerance,
+            basis,
+            from_generators,
+            residual,
+        })
     }
 
     /// The dimension r of the span, which is below d if the generators are dependent.
@@ -124,7 +166,7 @@ impl LieAlgebra {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn dimension(&self) -> usize {
-        self.ads.len()
+        self.basis.ncols()
     }
 
     /// √(Σ_{a<b} ‖the part of \[B_a, B_b\] outside the span‖²_F). It is 0 for a Lie algebra.
@@ -170,7 +212,8 @@ impl LieAlgebra {
         &self,
         x: &Matrix<T, D, D, impl Storage<T, D, D>>,
     ) -> Result<DVector<f64>, Error> {
-        let t = &self.to_generators * self.project(&widened(x, self.size())?);
+        let x = as_columns(self.size(), [widened(x, self.size())?].into_iter());
+        let t = DVector::from_vec(self.coordinates_of(&x, |_| 0).data.into());
         all_finite(t.as_slice(), Error::Overflow).map(|()| t)
     }
 
@@ -189,10 +232,13 @@ impl LieAlgebra {
     /// # Errors
     /// [`Error::Overflow`].
     pub fn structure_constants(&self) -> Result<Vec<DMatrix<f64>>, Error> {
-        self.generators
-            .iter()
-            .map(|a| self.matrix_of(|b| crate::commutator(a, b)))
-            .collect()
+        let constants = antisymmetric(self.scaled.len(), |i| {
+            let (a, later) = (&self.scaled[i], &self.scaled[i + 1..]);
+            let bracket = |b: &Scaled| careful_bracket(&a.matrix, &b.matrix, a.norm * b.norm);
+            let brackets = as_columns(self.size(), later.iter().map(bracket));
+            self.coordinates_of(&brackets, |j| a.size + later[j].size)
+        });
+        constants.into_iter().map(Square::in_range).collect()
     }
 
     /// The d×d matrix of ad_X for X = Σ t_j A_j: column j holds the coordinates of \[X, A_j\].
@@ -210,8 +256,9 @@ impl LieAlgebra {
     /// [`Error::Shape`] unless there is a coordinate for each generator; [`Error::NotFinite`];
     /// [`Error::Overflow`].
     pub fn ad(&self, t: &[f64]) -> Result<DMatrix<f64>, Error> {
-        let x = crate::geometry::algebra_element(&self.generators, t)?;
-        self.matrix_of(|a| crate::commutator(&x, a))
+        let x = algebra_element(&self.generators, t)?;
+        let norm = x.frobenius_norm();
+        self.matrix_of(|a| careful_bracket(&x, &a.matrix, norm * a.norm))
     }
 
     /// The d×d matrix of Ad_G: column j holds the coordinates of G A_j G⁻¹.
@@ -227,13 +274,14 @@ impl LieAlgebra {
     /// ```
     ///
     /// # Errors
-    /// As for [`conjugate`].
+    /// As for [`conjugate`](crate::conjugate).
     pub fn group_ad<T: Real, D: Dim>(
         &self,
         g: &Matrix<T, D, D, impl Storage<T, D, D>>,
     ) -> Result<DMatrix<f64>, Error> {
         let g = widened(g, self.size())?;
-        self.matrix_of(|a| conjugate(&g, a))
+        let inverse = inverse(&g)?;
+        self.matrix_of(|a| g.times(&a.matrix).times(&inverse))
     }
 
     /// The d×d Killing form K_ij = tr(ad A_i ad A_j).
@@ -250,9 +298,9 @@ impl LieAlgebra {
     /// # Errors
     /// [`Error::Overflow`].
     pub fn killing_form(&self) -> Result<DMatrix<f64>, Error> {
-        let columns: Vec<_> = self.generators.iter().map(|a| self.project(a)).collect();
-        let generators = DMatrix::from_columns(&columns);
-        (generators.tr_mul(&self.orthonormal_killing_form()) * generators).in_range()
+        let generators = lend(&self.from_generators);
+        let half_way = product(lend(&self.orthonormal_killing_form()), generators);
+        symmetric_product(generators, lend(&half_way)).in_range()
     }
 
     /// The signature of the Killing form on the span. The algebra is semisimple if no eigenvalue is
@@ -270,7 +318,7 @@ impl LieAlgebra {
     /// # Errors
     /// [`Error::NoConvergence`].
     pub fn killing_signature(&self) -> Result<Signature, Error> {
-        let eigenvalues = Schur::of(self.orthonormal_killing_form())?.t.diagonal();
+        let eigenvalues = symmetric_eigenvalues(&self.orthonormal_killing_form())?;
         let count = |sign: f64| {
             eigenvalues
                 .iter()
@@ -301,12 +349,28 @@ impl LieAlgebra {
     /// # Errors
     /// [`Error::NoConvergence`].
     pub fn centre(&self) -> Result<Vec<DMatrix<f64>>, Error> {
-        let (basis, r) = (self.matrices(&self.basis), self.dimension());
-        let entries = basis
+        if surely_above(lend(&self.ads), self.tolerance)? {
+            return Ok(vec![]);
+        }
+        let (n, r) = (self.size(), self.dimension());
+        let mut svd = Svd::of(&triangular_factor(lend(&self.ads)))?;
+        // The brackets' parts outside the span add no more than this to a singular value.
+        let outside = SQRT_2 * self.residual;
+        let small = &svd.sigma[svd.rank(self.tolerance)..];
+        if small
             .iter()
-            .flat_map(|b| Vec::from(brackets_with(b, &basis).data));
-        let svd = Svd::of(DMatrix::from_vec(self.basis.len(), r, entries.collect()))?;
-        Ok(self.matrices(&(&self.basis * svd.v.columns_range(svd.rank(self.tolerance)..))))
+            .any(|sigma| sigma.hypot(outside) > self.tolerance)
+        {
+            let (elements, mut factor) = (from_columns(n, &self.basis), DMatrix::zeros(r, r));
+            for b in &elements {
+                let brackets = as_columns(n, elements.iter().map(|a| bracket(a, b)));
+                factor =
+                    triangular_factor(faer::concat![[lend(&factor)], [lend(&brackets)]].as_ref());
+            }
+            svd = Svd::of(&factor)?;
+        }
+        let null_space = lend(&svd.v).get(.., svd.rank(self.tolerance)..);
+        Ok(from_columns(n, &product(lend(&self.basis), null_space)))
     }
 
     /// Orthonormal bases of 𝔤, \[𝔤, 𝔤\], \[\[𝔤, 𝔤\], \[𝔤, 𝔤\]\], …, for as long as they shrink.
@@ -324,19 +388,25 @@ impl LieAlgebra {
     /// # Errors
     /// [`Error::NoConvergence`].
     pub fn derived_series(&self) -> Result<Vec<Vec<DMatrix<f64>>>, Error> {
-        let (mut series, mut span) = (Vec::new(), self.basis.clone());
+        let (mut span, mut ads) = (Cow::Borrowed(&self.basis), Cow::Borrowed(&self.ads));
+        let mut series = Vec::new();
         loop {
-            let (basis, r) = (self.matrices(&span), span.ncols());
-            let later = |a: usize| {
-                Vec::from(inner_products(&span, &brackets_with(&basis[a], &basis[a + 1..])).data)
-            };
-            let entries = (0..r).flat_map(later).collect();
-            let svd = Svd::of(DMatrix::from_vec(r, r * r.saturating_sub(1) / 2, entries))?;
-            series.push(basis);
-            match svd.rank(self.tolerance) {
-                rank if rank < r => span *= svd.u.columns(0, rank).into_owned(),
-                _ => return Ok(series),
+            series.push(from_columns(self.size(), &span));
+            // A row for each bracket, twice over, which multiplies the singular values by √2.
+            let (r, floor) = (span.ncols(), SQRT_2 * self.tolerance);
+            let brackets = MatRef::from_row_major_slice(ads.as_slice(), r * r, r);
+            if surely_above(brackets, floor)? {
+                return Ok(series);
             }
+            let svd = Svd::of(&triangular_factor(brackets))?;
+            let kept = lend(&svd.v).get(.., ..svd.rank(floor));
+            if kept.ncols() == r {
+                return Ok(series);
+            }
+            let within = |ad| product(kept.transpose(), lend(&product(lend(&ad), kept)));
+            let whole = from_columns(r, &product(lend(&ads), kept));
+            ads = Cow::Owned(as_columns(kept.ncols(), whole.into_iter().map(within)));
+            span = Cow::Owned(product(lend(&span), kept));
         }
     }
 
@@ -344,44 +414,53 @@ impl LieAlgebra {
         self.generators[0].nrows()
     }
 
-    /// The n×n matrix in each column.
-    fn matrices(&self, columns: &DMatrix<f64>) -> Vec<DMatrix<f64>> {
-        let n = self.size();
-        columns
-            .column_iter()
-            .map(|column| DMatrix::from_column_slice(n, n, column.as_slice()))
-            .collect()
-    }
-
-    /// The products ⟨B_a, X⟩.
-    fn project(&self, x: &DMatrix<f64>) -> DVector<f64> {
-        self.basis.tr_mul(&DVector::from_column_slice(x.as_slice()))
+    /// The coordinates of the matrix in each column j, times 2^`size`(j).
+    fn coordinates_of(&self, columns: &DMatrix<f64>, size: impl Fn(usize) -> i32) -> DMatrix<f64> {
+        let in_basis = product(lend(&self.basis).transpose(), lend(columns));
+        let mut t = product(lend(&self.to_generators), lend(&in_basis));
+        for (j, column) in t.as_mut_slice().chunks_mut(self.scaled.len()).enumerate() {
+            scale_by_power_of_two(column, size(j));
+        }
+        t
     }
 
     /// The matrix of a linear map, in the generators' coordinates.
-    fn matrix_of(
-        &self,
-        map: impl Fn(&DMatrix<f64>) -> Result<DMatrix<f64>, Error>,
-    ) -> Result<DMatrix<f64>, Error> {
-        // The product of two tiny or huge generators may be out of range where its coordinates are not.
-        let column = |a: &DMatrix<f64>| {
-            let size = exponent(largest(a.as_slice()));
-            let mut t = self.coordinates(&map(&a.clone().times_power_of_two(-size))?)?;
-            scale_by_power_of_two(t.as_mut_slice(), size);
-            Ok(t)
-        };
-        let columns: Result<Vec<_>, _> = self.generators.iter().map(column).collect();
-        DMatrix::from_columns(&columns?).in_range()
+    fn matrix_of(&self, map: impl Fn(&Scaled) -> DMatrix<f64>) -> Result<DMatrix<f64>, Error> {
+        let images = as_columns(self.size(), self.scaled.iter().map(map));
+        self.coordinates_of(&images, |j| self.scaled[j].size)
+            .in_range()
     }
 
+    /// tr(ad B_a ad B_b).
     fn orthonormal_killing_form(&self) -> DMatrix<f64> {
         let r = self.dimension();
-        DMatrix::from_fn(r, r, |a, b| self.ads[a.min(b)].tr_dot(&self.ads[a.max(b)]))
+        let mut transposes = Vec::with_capacity(self.ads.len());
+        for ad in self.ads.as_slice().chunks((r * r).max(1)) {
+            for k in 0..r {
+                transposes.extend((0..r).map(|j| ad[j * r + k]));
+            }
+        }
+        symmetric_product(
+            lend(&self.ads),
+            MatRef::from_column_major_slice(&transposes, r * r, r),
+        )
     }
 }
 
-/// The matrix with [X, Y] as a column, for each Y.
-fn brackets_with(x: &DMatrix<f64>, others: &[DMatrix<f64>]) -> DMatrix<f64> {
-    let entries = others.iter().flat_map(|y| Vec::from(bracket(x, y).data));
-    DMatrix::from_vec(x.len(), others.len(), entries.collect())
+/// The d matrices of size d×d in which column j of matrix i is minus column i of matrix j, from the
+/// `later` columns j > i of each.
+fn antisymmetric(d: usize, mut later: impl FnMut(usize) -> DMatrix<f64>) -> Vec<DMatrix<f64>> {
+    let mut matrices = vec![DMatrix::zeros(d, d); d];
+    for i in 0..d.saturating_sub(1) {
+        let columns = later(i);
+        matrices[i].as_mut_slice()[(i + 1) * d..].copy_from_slice(columns.as_slice());
+        for (other, column) in matrices[i + 1..]
+            .iter_mut()
+            .zip(columns.as_slice().chunks(d))
+        {
+            let mirrored = other.as_mut_slice()[i * d..].iter_mut();
+            mirrored.zip(column).for_each(|(entry, x)| *entry -= x);
+        }
+    }
+    matrices
 }

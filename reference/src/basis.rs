@@ -15,7 +15,7 @@ use crate::square::{Algebra, Square};
 type Matrix = DMatrix<f64>;
 
 /// Up to this 1-norm, exp takes too few squarings to need another basis.
-const MODEST_NORM: f64 = 16.0;
+pub(crate) const MODEST_NORM: f64 = 16.0;
 
 /// The similarity X ↦ Q⁻¹BQ, where B is X balanced.
 pub(crate) struct Basis {

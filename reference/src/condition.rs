@@ -2,15 +2,19 @@
 
 use nalgebra::{DMatrix, Dim, Matrix, Storage};
 
-use crate::decompose::Svd;
+use crate::arguments::{norm_in_range, widened};
+use crate::decompose::symmetric_eigenvalues;
 use crate::exponential::{exp, exp_frechet};
-use crate::real::{exponent, largest};
+use crate::real::{exponent, largest, times_power_of_two};
 use crate::schur::Schur;
-use crate::square::{Algebra, Square, norm_in_range, widened};
+use crate::square::{Algebra, Square};
 use crate::{Error, Real};
 
 /// The largest dimension of the Krylov space. Up to n = 8 it holds every direction.
 const MOST_STEPS: usize = 64;
+
+/// Beyond n = 8, the search ends once this many steps have gained nothing but rounding.
+const PATIENCE: usize = 4;
 
 /// The relative condition number of exp in the Frobenius norm,
 /// κ = ‖L(A, ·)‖₂ ‖A‖_F / ‖exp(A)‖_F, where L is the derivative of
@@ -36,7 +40,7 @@ pub fn expm_condition<T: Real, D: Dim>(
 }
 
 fn condition(a: DMatrix<f64>) -> Result<f64, Error> {
-    let (n, norm) = (a.nrows(), norm_in_range::<f64>(a.frobenius_norm())?);
+    let norm = norm_in_range::<f64>(a.frobenius_norm())?;
     if norm == 0.0 {
         return Ok(0.0);
     }
@@ -45,14 +49,32 @@ fn condition(a: DMatrix<f64>) -> Result<f64, Error> {
         .t
         .times_power_of_two(size);
     let a = a.plus_identity(-t.diagonal().max()).in_range()?;
+    Ok(derivative_norm(&a)? / exp(a)?.frobenius_norm() * norm)
+}
 
+/// ‖L(A, ·)‖₂, by Lanczos's method on L*L.
+fn derivative_norm(a: &DMatrix<f64>) -> Result<f64, Error> {
+    let (n, transpose) = (a.nrows(), a.transpose());
     // A start with no pattern, which no symmetry of A makes orthogonal to the worst direction.
     let mut next = DMatrix::from_fn(n, n, |i, j| ((1 + i + n * j) as f64).powi(2).sin());
-    let (mut basis, mut images) = (Vec::<DMatrix<f64>>::new(), Vec::new());
-    while basis.len() < MOST_STEPS.min(n * n) {
+    let steps = MOST_STEPS.min(n * n);
+    // L*L in the basis, with L taken over 2^size.
+    let (mut basis, mut form) = (Vec::<DMatrix<f64>>::new(), DMatrix::zeros(steps, steps));
+    let (mut size, mut earlier) = (0, 0.0);
+    let gain = |form: &DMatrix<f64>, k| {
+        let squares = symmetric_eigenvalues(&form.view((0, 0), (k, k)).into());
+        squares.map(|squares| largest(&squares).sqrt())
+    };
+    for k in 0..steps {
+        if steps < n * n && k > 0 && k % PATIENCE == 0 {
+            let gain = gain(&form, k)?;
+            if gain <= std::mem::replace(&mut earlier, gain) * (1.0 + 4.0 * f64::EPSILON) {
+                break;
+            }
+        }
         let before = next.frobenius_norm();
-        // The second pass removes what the rounding of the first leaves.
-        for v in basis.iter().chain(&basis) {
+        // The first pass is Lanczos's own, and the second removes what its rounding leaves.
+        for v in basis[k.saturating_sub(2)..].iter().chain(&basis) {
             next.add_scaled(-v.dot(&next), v);
         }
         let after = next.frobenius_norm();
@@ -61,11 +83,19 @@ fn condition(a: DMatrix<f64>) -> Result<f64, Error> {
         }
         let direction = next / after;
         let image = exp_frechet(a.clone(), direction.clone())?.1;
-        images.extend_from_slice(image.as_slice());
+        match k {
+            0 => size = exponent(largest(image.as_slice())),
+            _ => form[(k, k - 1)] = after,
+        }
+        let image = image.times_power_of_two(-size);
+        form[(k, k)] = image.frobenius_norm().powi(2);
         basis.push(direction);
-        let size = exponent(largest(image.as_slice()));
-        next = exp_frechet(a.transpose(), image.times_power_of_two(-size))?.1;
+        next = exp_frechet(transpose.clone(), image)?
+            .1
+            .times_power_of_two(-size);
     }
-    let gain = Svd::of(DMatrix::from_vec(n * n, basis.len(), images))?.norm();
-    Ok(gain / exp(a)?.frobenius_norm() * norm)
+    Ok(times_power_of_two(
+        gain(&form.in_range()?, basis.len())?,
+        size,
+    ))
 }

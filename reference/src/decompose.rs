@@ -1,57 +1,120 @@
 //! faer's decompositions and oblong products, on nalgebra's matrices.
 
+use std::any::Any;
+
 use faer::linalg::matmul::triangular::BlockStructure::{Rectangular, TriangularLower};
 use faer::linalg::matmul::{matmul, triangular};
 use faer::linalg::solvers::DenseSolveCore;
-use faer::{Accum, MatMut, MatRef, Par};
-use nalgebra::DMatrix;
+use faer::{Accum, MatMut, MatRef, Par, Side};
+use nalgebra::{DMatrix, Dim, Storage};
 
-use crate::Error;
-use crate::real::{exponent, largest, scale_by_power_of_two};
+use crate::kernel::reduced;
+use crate::real::{exponent, largest, times_power_of_two};
 use crate::square::Square;
+use crate::{Error, Real};
 
 type Matrix = DMatrix<f64>;
 
-fn lend(a: &Matrix) -> MatRef<'_, f64> {
+/// Up to this size, faer takes longer to set up an inversion than nalgebra takes to do it.
+const LARGEST_UNBLOCKED: usize = 12;
+
+/// The rows of an `f32` matrix that are widened at once, and stay in cache.
+const BLOCK: usize = 256;
+
+pub(crate) fn lend(a: &Matrix) -> MatRef<'_, f64> {
     MatRef::from_column_major_slice(a.as_slice(), a.nrows(), a.ncols())
 }
 
-fn copy(a: MatRef<f64>) -> Matrix {
-    Matrix::from_fn(a.nrows(), a.ncols(), |i, j| a[(i, j)])
+fn lend_mut(a: &mut Matrix) -> MatMut<'_, f64> {
+    let (rows, columns) = a.shape();
+    MatMut::from_column_major_slice_mut(a.as_mut_slice(), rows, columns)
 }
 
-fn multiply(a: MatRef<f64>, b: MatRef<f64>) -> Matrix {
-    let mut product = Matrix::zeros(a.nrows(), b.ncols());
-    let out = MatMut::from_column_major_slice_mut(product.as_mut_slice(), a.nrows(), b.ncols());
-    matmul(out, Accum::Replace, a, b, 1.0, Par::Seq);
-    product
+fn copy(a: MatRef<f64>) -> Matrix {
+    let mut copy = Matrix::zeros(a.nrows(), a.ncols());
+    lend_mut(&mut copy).copy_from(a);
+    copy
 }
 
 /// AB.
-pub(crate) fn product(a: &Matrix, b: &Matrix) -> Matrix {
-    multiply(lend(a), lend(b))
+pub(crate) fn product(a: MatRef<f64>, b: MatRef<f64>) -> Matrix {
+    let mut product = Matrix::zeros(a.nrows(), b.ncols());
+    matmul(lend_mut(&mut product), Accum::Replace, a, b, 1.0, Par::Seq);
+    product
 }
 
-/// AᵀB: the inner product of each column of A with each of B.
-pub(crate) fn inner_products(a: &Matrix, b: &Matrix) -> Matrix {
-    multiply(lend(a).transpose(), lend(b))
+/// Adds `factor`·AB to `sum`.
+pub(crate) fn add_product(sum: &mut Matrix, factor: f64, a: MatRef<f64>, b: MatRef<f64>) {
+    matmul(lend_mut(sum), Accum::Add, a, b, factor, Par::Seq);
 }
 
-/// Adds the lower triangle of AᵀA to that of `sum`.
-pub(crate) fn add_gram(sum: &mut Matrix, a: &Matrix) {
-    let (n, a, full) = (a.ncols(), lend(a), Rectangular);
-    let out = MatMut::from_column_major_slice_mut(sum.as_mut_slice(), n, n);
+/// AᵀB, which is known to be symmetric.
+pub(crate) fn symmetric_product(a: MatRef<f64>, b: MatRef<f64>) -> Matrix {
+    let mut product = Matrix::zeros(a.ncols(), a.ncols());
+    let (out, a, full) = (lend_mut(&mut product), a.transpose(), Rectangular);
     triangular::matmul(
         out,
         TriangularLower,
         Accum::Add,
-        a.transpose(),
-        full,
         a,
+        full,
+        b,
         full,
         1.0,
         Par::Seq,
     );
+    product.fill_upper_triangle_with_lower_triangle();
+    product
+}
+
+/// AᵀA, summed in `f64`.
+pub(crate) fn gram<T: Real, R: Dim, C: Dim>(
+    a: &nalgebra::Matrix<T, R, C, impl Storage<T, R, C>>,
+) -> Matrix {
+    let ((rows, columns), (down, across)) = (a.shape(), a.strides());
+    if let Some(&start) = (&a.as_ptr() as &dyn Any).downcast_ref::<*const f64>() {
+        let (down, across) = (down.cast_signed(), across.cast_signed());
+        // SAFETY: these are the address, the shape and the strides of `a`, which stays borrowed.
+        let a = unsafe { MatRef::from_raw_parts(start, rows, columns, down, across) };
+        return symmetric_product(a, a);
+    }
+    let block = |top: usize| {
+        let a = Matrix::from_fn(BLOCK.min(rows - top), columns, |i, j| {
+            a[(top + i, j)].into()
+        });
+        symmetric_product(lend(&a), lend(&a))
+    };
+    let blocks = (0..rows).step_by(BLOCK).map(block);
+    blocks.fold(Matrix::zeros(columns, columns), |sum, block| sum + block)
+}
+
+/// The eigenvalues of a symmetric matrix of modest entries, with the least first.
+pub(crate) fn symmetric_eigenvalues(a: &Matrix) -> Result<Vec<f64>, Error> {
+    if a.nrows() < 2 {
+        return Ok(a.as_slice().to_vec());
+    }
+    let eigenvalues = lend(a).self_adjoint_eigenvalues(Side::Lower);
+    eigenvalues.map_err(|_| Error::NoConvergence)
+}
+
+/// ‖A‖₂ of a finite square matrix.
+pub(crate) fn spectral_norm(a: Matrix) -> Result<f64, Error> {
+    let size = exponent(largest(a.as_slice()));
+    let squares = symmetric_eigenvalues(&gram(&a.times_power_of_two(-size)))?;
+    Ok(times_power_of_two(largest(&squares).sqrt(), size))
+}
+
+/// Whether AᵀA shows, for all its rounding, that each singular value of A is above a floor.
+pub(crate) fn surely_above(a: MatRef<f64>, floor: f64) -> Result<bool, Error> {
+    let squares = symmetric_product(a, a);
+    let rounding = (a.nrows() + a.ncols()) as f64 * f64::EPSILON * squares.trace();
+    let above = |&square: &f64| square > floor * floor + rounding;
+    Ok(symmetric_eigenvalues(&squares)?.iter().all(above))
+}
+
+/// The R of A = QR, which has A's singular values and right singular vectors.
+pub(crate) fn triangular_factor(a: MatRef<f64>) -> Matrix {
+    copy(a.qr().thin_R())
 }
 
 /// A⁻¹, by LU with partial pivoting.
@@ -59,13 +122,19 @@ pub(crate) fn add_gram(sum: &mut Matrix, a: &Matrix) {
 /// A counts as singular if the rounding of its entries, or of the elimination, could make its
 /// determinant 0. That test does not depend on the scales of its rows and columns.
 pub(crate) fn inverse(a: &Matrix) -> Result<Matrix, Error> {
-    let lu = lend(a).partial_piv_lu();
-    if (0..a.nrows()).any(|k| lu.U()[(k, k)] == 0.0) {
-        return Err(Error::Singular);
-    }
-    let inverse = copy(lu.inverse().as_ref()).in_range()?;
+    let inverse = if a.nrows() <= LARGEST_UNBLOCKED {
+        let mut inverse = a.clone();
+        nalgebra::linalg::try_invert_to(a.clone(), &mut inverse).then_some(inverse)
+    } else {
+        let lu = lend(a).partial_piv_lu();
+        let regular = (0..a.nrows()).all(|k| lu.U()[(k, k)] != 0.0);
+        regular.then(|| copy(lu.inverse().as_ref()))
+    };
+    let inverse = inverse.ok_or(Error::Singular)?.in_range()?;
     // d ln det A = Σ (A⁻¹)_ji dA_ij.
-    let sensitivity = a.abs().tr_dot(&inverse.abs());
+    let mut terms = inverse.transpose();
+    terms.component_mul_assign(a);
+    let sensitivity = reduced(terms.as_slice(), f64::abs, |sum, x| sum + x);
     if a.nrows() as f64 * f64::EPSILON * sensitivity < 1.0 {
         Ok(inverse)
     } else {
@@ -81,8 +150,8 @@ pub(crate) struct Svd {
 }
 
 impl Svd {
-    /// The decomposition of a finite matrix.
-    pub fn of(mut a: Matrix) -> Result<Self, Error> {
+    /// The decomposition of a matrix of modest entries.
+    pub fn of(a: &Matrix) -> Result<Self, Error> {
         if a.is_empty() {
             let [u, v] = [a.nrows(), a.ncols()].map(|rows| Matrix::zeros(rows, 0));
             return Ok(Self {
@@ -91,11 +160,8 @@ impl Svd {
                 v,
             });
         }
-        let shift = exponent(largest(a.as_slice()));
-        scale_by_power_of_two(a.as_mut_slice(), -shift);
-        let svd = lend(&a).thin_svd().map_err(|_| Error::NoConvergence)?;
-        let mut sigma: Vec<f64> = svd.S().column_vector().iter().copied().collect();
-        scale_by_power_of_two(&mut sigma, shift);
+        let svd = lend(a).thin_svd().map_err(|_| Error::NoConvergence)?;
+        let sigma = svd.S().column_vector().iter().copied().collect();
         Ok(Self {
             u: copy(svd.U()),
             sigma,
@@ -106,10 +172,5 @@ impl Svd {
     /// The number of singular values above a floor.
     pub fn rank(&self, floor: f64) -> usize {
         self.sigma.iter().filter(|&&sigma| sigma > floor).count()
-    }
-
-    /// ‖A‖₂.
-    pub fn norm(&self) -> f64 {
-        largest(&self.sigma)
     }
 }

@@ -1,16 +1,24 @@
 //! How far two exponentials are from commuting, in forms that do not cancel.
 //!
 //! Both measures vanish with C = [X, Y]. Their textbook forms subtract nearly equal matrices, so
-//! here each is written as a linear map applied to C, unless the subtraction proves harmless.
+//! here the terms that they share are left out beforehand. Where the rest still cancels, each is
+//! written as a linear map applied to C.
 
 use nalgebra::allocator::Allocator;
 use nalgebra::{ComplexField, DefaultAllocator, Dim, Matrix, OMatrix, Storage};
 
+use crate::arguments::{argument, norm_in_range};
+use crate::basis::MODEST_NORM;
 use crate::bracket::precise_bracket;
-use crate::exponential::{Exponential, exp, exp_frechet};
-use crate::square::{Square, argument, norm_in_range};
-use crate::taylor::{degree, halvings};
+use crate::exponential::{Exponential, exp, exp_apart, exp_frechet};
+use crate::kernel::vectorised;
+use crate::real::{root_of_squares, sum_of_squares};
+use crate::square::Square;
+use crate::taylor::{exp_remainder, halvings, tolerance};
 use crate::{Error, Real};
+
+/// At a norm of 1, the defect's series needs no more.
+const HIGHEST_DEGREE: usize = 22;
 
 /// The order swap S = exp(X) exp(Y) − exp(Y) exp(X), which Eq 2 of Dehdarirad et al. decodes.
 ///
@@ -34,7 +42,8 @@ pub fn order_swap<T: Real, D: Dim>(
 where
     DefaultAllocator: Allocator<D, D>,
 {
-    swap(argument(x, x.nrows())?, argument(y, x.nrows())?)
+    let [_, _, swap] = exponentials_and_swap(argument(x, x.nrows())?, argument(y, x.nrows())?)?;
+    Ok(swap)
 }
 
 /// The BCH deviation ‖exp(X + Y) − exp(X) exp(Y)‖_F (Dehdarirad et al., Eq 1).
@@ -63,30 +72,89 @@ where
     norm_in_range(defect.frobenius_norm())
 }
 
-/// AB − Q, unless it is more than two bits below |A||B|, the scale of AB's rounding errors.
-fn harmless_difference<M: Square>(a: &M, b: &M, q: &M) -> Result<Option<M>, Error> {
-    let difference = a.times(b).minus(q).in_range()?;
-    let [a, b] = [a, b].map(|m| m.clone().map_entries(ComplexField::abs));
-    let floor = a.divided_by(4).times(&b).frobenius_norm();
-    Ok((difference.frobenius_norm() >= floor).then_some(difference))
+/// The size of the terms of AB, to which its rounding errors are proportional: √Σ (a_ik b_kj)².
+fn spread<M: Square>(a: &M, b: &M) -> f64 {
+    let n = a.size();
+    let squares = vectorised(
+        n,
+        #[inline(always)]
+        || {
+            let mut rows = vec![0.0; n];
+            for j in 0..n {
+                for (sum, &x) in rows.iter_mut().zip(&b.entries()[j * n..][..n]) {
+                    *sum += f64::powi(x.into(), 2);
+                }
+            }
+            let mut sum = 0.0;
+            for (k, row) in rows.iter().enumerate() {
+                sum += sum_of_squares(&a.entries()[k * n..][..n]) * row;
+            }
+            sum
+        },
+    );
+    root_of_squares(squares).unwrap_or_else(|| {
+        let [a, b] = [a, b].map(|m| m.clone().map_entries(ComplexField::abs));
+        a.times(&b).frobenius_norm().min(f64::MAX)
+    })
 }
 
-fn swap<M: Square>(x: M, y: M) -> Result<M, Error> {
-    let (a, b) = (exp(x.clone())?, exp(y.clone())?);
-    if let Some(swap) = harmless_difference(&a, &b, &b.times(&a))? {
-        return Ok(swap);
+/// The scale of the rounding errors in a computation: the largest thing that it has formed.
+#[derive(Default)]
+struct Rounding(f64);
+
+impl Rounding {
+    fn of<M: Square>(&mut self, result: M) -> M {
+        self.0 = self.0.max(result.frobenius_norm());
+        result
     }
+
+    fn product<M: Square>(&mut self, a: &M, b: &M) -> M {
+        self.0 = self.0.max(spread(a, b));
+        self.of(a.times(b))
+    }
+
+    /// exp(A) − I − A.
+    fn remainder<M: Square>(&mut self, a: &M) -> M {
+        self.0 = self.0.max(spread(a, a) / 2.0);
+        self.of(exp_remainder(a))
+    }
+
+    /// A difference, unless it has lost more than two bits.
+    fn spares<M: Square>(&self, difference: M) -> Result<Option<M>, Error> {
+        let difference = difference.in_range()?;
+        Ok((difference.frobenius_norm() >= self.0 / 4.0).then_some(difference))
+    }
+}
+
+/// AB − BA, unless it cancels.
+fn harmless_bracket<M: Square>(a: &M, b: &M) -> Result<Option<M>, Error> {
+    let mut rounding = Rounding::default();
+    let difference = rounding.product(a, b).minus_product(b, a);
+    rounding.spares(difference)
+}
+
+/// exp(X), exp(Y) and their [`order_swap`].
+pub(crate) fn exponentials_and_swap<M: Square>(x: M, y: M) -> Result<[M; 3], Error> {
+    let (a, b) = (exp_apart(x.clone())?, exp_apart(y.clone())?);
+    let swap = match harmless_bracket(&a.0, &b.0)? {
+        Some(swap) => swap,
+        None => cancelling_swap(x, y, &a, &b)?,
+    };
+    Ok([a.0.plus_identity(a.1), b.0.plus_identity(b.1), swap])
+}
+
+fn cancelling_swap<M: Square>(x: M, y: M, a: &(M, f64), b: &(M, f64)) -> Result<M, Error> {
     let c = precise_bracket(&x, &y);
     // Two half turns are both near −I, whatever C is. Then it is the derivatives that cancel.
-    let less_its_scalar = |g: &M| {
-        let scalar: f64 = (*g.entries().first()?).into();
-        let rest = g.clone().plus_identity(-scalar);
-        (16.0 * rest.one_norm() < scalar.abs() * c.one_norm().min(1.0)).then_some(rest)
+    let less_its_scalar = |(g, apart): &(M, f64)| {
+        let first: f64 = (*g.entries().first()?).into();
+        let rest = g.clone().plus_identity(-first);
+        (16.0 * rest.one_norm() < (first + apart).abs() * c.one_norm().min(1.0)).then_some(rest)
     };
-    if let Some((a, b)) = less_its_scalar(&a).zip(less_its_scalar(&b)) {
+    if let Some((a, b)) = less_its_scalar(a).zip(less_its_scalar(b)) {
         return precise_bracket(&a, &b).in_range();
     }
-    match harmless_difference(&a, &y, &y.times(&a)) {
+    match harmless_bracket(&a.0, &y) {
         Ok(Some(half_way)) => Ok(exp_frechet(y, half_way)?.1),
         _ => swap_from_commutator(&x, &y, c),
     }
@@ -98,14 +166,66 @@ fn swap_from_commutator<M: Square>(x: &M, y: &M, c: M) -> Result<M, Error> {
     Ok(exp_frechet(y.clone(), half_way)?.1)
 }
 
+/// The kth of the X in a product of exponentials.
+pub(crate) type Steps<'a, M> = &'a dyn Fn(usize) -> Result<M, Error>;
+
+/// exp(X₁) ⋯ exp(X_m) − exp(X₁ + … + X_m) as a difference, unless that cancels. m is at least 1.
+pub(crate) fn harmless_defect<M: Square>(m: usize, step: Steps<M>) -> Result<Option<M>, Error> {
+    let mut rounding = Rounding::default();
+    if let Some(defect) = defect_of_remainders(m, step, &mut rounding)? {
+        // Whole exponentials round less only if they are smaller than these remainders.
+        let identity = (defect.size() as f64).sqrt();
+        match rounding.spares(defect)? {
+            None if rounding.0 >= identity => {}
+            verdict => return Ok(verdict),
+        }
+    }
+    let (mut rounding, mut chord) = (Rounding::default(), step(0)?);
+    let mut product = exp(chord.clone())?;
+    for k in 1..m {
+        let x = step(k)?;
+        chord = chord.plus(&x).in_range()?;
+        product = rounding.product(&product, &exp(x)?);
+    }
+    rounding.spares(product.minus(&exp(chord)?))
+}
+
+/// That difference with I + X₁ + … + X_m left out of both sides, if every step and sum is modest.
+fn defect_of_remainders<M: Square>(
+    m: usize,
+    step: Steps<M>,
+    rounding: &mut Rounding,
+) -> Result<Option<M>, Error> {
+    let (modest, mut chord) = (|x: &M| x.one_norm() <= MODEST_NORM, step(0)?);
+    if !modest(&chord) {
+        return Ok(None);
+    }
+    // The product so far is I + chord + rest.
+    let mut rest = rounding.remainder(&chord);
+    for k in 1..m {
+        let x = step(k)?;
+        let next = chord.clone().plus(&x);
+        if !(modest(&x) && modest(&next) && rest.is_finite()) {
+            return Ok(None);
+        }
+        let tail = rounding.remainder(&x);
+        let mixed = rounding.product(&chord.plus(&rest), &x.plus(&tail));
+        rest.combine(1.0, [1.0, 1.0], [&mixed, &tail]);
+        (rest, chord) = (rounding.of(rest), next);
+    }
+    Ok(Some(rest.minus(&rounding.remainder(&chord))))
+}
+
 /// M = exp(X) exp(Y) − exp(X + Y).
 pub(crate) fn product_defect<M: Square>(x: M, y: M) -> Result<M, Error> {
-    let z = x.clone().plus(&y).in_range()?;
-    let (a, b, g) = (exp(x.clone())?, exp(y.clone())?, exp(z.clone())?);
-    if let Some(defect) = harmless_difference(&a, &b, &g)? {
-        return Ok(defect);
+    match harmless_defect(2, &|k| Ok([&x, &y][k].clone()))? {
+        Some(defect) => Ok(defect),
+        None => defect_from_commutator(x, y),
     }
+}
 
+fn defect_from_commutator<M: Square>(x: M, y: M) -> Result<M, Error> {
+    let z = x.clone().plus(&y);
     let s = halvings(x.one_norm() + y.one_norm(), 2 * x.size());
     let [x, y, z] = [x, y, z].map(|w| w.times_power_of_two(-s));
     let c = precise_bracket(&x, &y);
@@ -114,18 +234,18 @@ pub(crate) fn product_defect<M: Square>(x: M, y: M) -> Result<M, Error> {
         return Ok(defect);
     }
     let mut swap = swap_from_commutator(&x, &y, c)?;
-    let mut exponentials = [
-        Exponential::of(x, None)?,
-        Exponential::of(y, None)?,
-        Exponential::of(z, None)?,
-    ];
-    for _ in 0..s {
+    let [a, b, g] = [x, y, z].map(|w| Exponential::of(w, None));
+    let mut exponentials = [a?, b?, g?];
+    for doublings_left in (0..s).rev() {
         // With A, B, G the exponentials of X, Y, Z and S = AB − BA, doubling X and Y gives
         // M ← A²B² − G² = A(BM + SB) + MG, and S ← [A², B²] = BT + TB for T = AS + SA.
         let [a, b, g] = exponentials.each_ref().map(Exponential::to_matrix);
         defect = a
             .times(&b.times(&defect).plus_product(&swap, &b))
             .plus_product(&defect, &g);
+        if doublings_left == 0 {
+            break;
+        }
         let t = a.times(&swap).plus_product(&swap, &a);
         swap = b.times(&t).plus_product(&t, &b);
         exponentials.iter_mut().try_for_each(|g| g.square(None))?;
@@ -137,18 +257,24 @@ pub(crate) fn product_defect<M: Square>(x: M, y: M) -> Result<M, Error> {
 ///
 /// P(h) = exp(hX) exp(hY) and R = [P, Y] obey P′ = XP + PY, R′ = XR + RY + CP and M′ = ZM + R.
 fn defect_series<M: Square>(x: &M, y: &M, z: &M, c: &M) -> M {
-    // The coefficients of h¹. M's series starts at h², so it runs two degrees past exp's.
+    // The coefficients of h¹.
     let (mut p, mut r, mut m) = (z.clone(), c.clone(), z.zero_like());
-    let mut sum = z.zero_like();
-    for k in 2..=degree::<M::Entry>(x.one_norm() + y.one_norm()) + 2 {
-        m = z.times(&m).plus(&r).divided_by(k);
+    let (mut sum, z_norm, c_norm) = (z.zero_like(), z.one_norm(), c.one_norm());
+    for k in 2..=HIGHEST_DEGREE {
+        m = r.clone().plus_product(z, &m).divided_by(k);
+        sum = sum.plus(&m);
         r = x
             .times(&r)
             .plus_product(&r, y)
             .plus_product(c, &p)
             .divided_by(k);
         p = x.times(&p).plus_product(&p, y).divided_by(k);
-        sum = sum.plus(&m);
+        // About the most that the later terms add up to. M itself is near C/2.
+        let next = k as f64 + 1.0;
+        let left = (z_norm * m.one_norm() + r.one_norm() + c_norm * p.one_norm() / next) / next;
+        if 4.0 * left <= tolerance::<M::Entry>() * c_norm {
+            break;
+        }
     }
     sum
 }

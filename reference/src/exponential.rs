@@ -3,10 +3,11 @@
 use nalgebra::allocator::Allocator;
 use nalgebra::{DefaultAllocator, Dim, Matrix, OMatrix, Storage, one, zero};
 
-use crate::basis::{Alarm, in_safe_basis};
+use crate::arguments::argument;
+use crate::basis::{Alarm, MODEST_NORM, in_safe_basis};
 use crate::kernel::vectorised;
 use crate::real::{Format, power_of_two};
-use crate::square::{Square, argument};
+use crate::square::Square;
 use crate::taylor::{Tangent, scaled_expm1};
 use crate::{Error, Real};
 
@@ -112,6 +113,18 @@ where
 /// [`expm`] of a finite matrix.
 pub(crate) fn exp<M: Square>(a: M) -> Result<M, Error> {
     exp_minus(a, zero())
+}
+
+/// exp(A) − cI and c, where c is 1 if the squarings have held the whole identity apart, and else 0.
+pub(crate) fn exp_apart<M: Square>(a: M) -> Result<(M, f64), Error> {
+    if a.one_norm() > MODEST_NORM {
+        return Ok((exp(a)?, 0.0));
+    }
+    let g = Exponential::of(a, None)?;
+    Ok(match g.d {
+        None => (g.f, 1.0),
+        Some(_) => (g.to_matrix(), 0.0),
+    })
 }
 
 /// exp(A) − shift·I.

@@ -5,11 +5,14 @@
 use nalgebra::allocator::Allocator;
 use nalgebra::{DMatrix, DVector, DefaultAllocator, Dim, Matrix, OMatrix, Storage};
 
-use crate::decompose::add_gram;
+use crate::arguments::{all_finite, argument, dynamic, entries, norm_in_range, same_shape};
+use crate::decompose::gram;
+use crate::defect::exponentials_and_swap;
 use crate::exponential::exp;
+use crate::generators::algebra_element;
 use crate::real::euclidean_norm;
-use crate::square::{Algebra, Square, all_finite, argument, norm_in_range, same_shape};
-use crate::{Error, Real, expm, expm_frechet, order_swap};
+use crate::square::Square;
+use crate::{Error, Real, expm_frechet};
 
 /// A differentiable map from states to images, each image a vector of one fixed length.
 ///
@@ -146,7 +149,14 @@ pub fn pullback_metric<T: Real, R: Dim, C: Dim>(
 pub fn jacobian_metric<T: Real, R: Dim, C: Dim>(
     jacobian: &Matrix<T, R, C, impl Storage<T, R, C>>,
 ) -> Result<DMatrix<T>, Error> {
-    gram(jacobian.shape(), |i, j| jacobian[(i, j)])
+    // A NaN or an infinity in J shows on the diagonal.
+    gram(jacobian)
+        .map(T::nearest)
+        .in_range()
+        .or_else(|overflow| {
+            all_finite(&entries(jacobian), Error::NotFinite)?;
+            Err(overflow)
+        })
 }
 
 /// The d×d metric ZᵀMZ on the coordinates t: the inner products of the images ∂x̂/∂t_j.
@@ -179,7 +189,11 @@ pub fn latent_metric<T: Real, D: Dim, R: Dim, C: Dim>(
         &dynamic(e_s),
     );
     let state = act(&group_element(generators, t)?, e_s)?;
-    metric_along(decoder, &state, state_derivatives(generators, t, e_s)?)
+    metric_along(
+        decoder,
+        &state,
+        state_derivatives(generators, t, e_s)?.into_iter(),
+    )
 }
 
 /// U_ij = √λ_max of rows and columns i and j of a [`latent_metric`] (Dehdarirad et al., Eq 3 and
@@ -218,9 +232,10 @@ pub fn pair_uncertainty<T: Real, D: Dim>(
 ///
 /// For the pair i, j, X is t_i A_i, Y is t_j A_j, and the state s is Ĝ e_s.
 ///
-/// The step between the two states comes from [`order_swap`]. Where it is below √ε of the state,
-/// or the two images differ from the decoder's derivative at the midpoint only by their own
-/// rounding, subtracting them would cancel, and that derivative stands in for their difference.
+/// The step between the two states comes from [`order_swap`](crate::order_swap). Where it is below
+/// √ε of the state, or the two images differ from the decoder's derivative at the midpoint only by
+/// their own rounding, subtracting them would cancel, and that derivative stands in for their
+/// difference.
 ///
 /// ```
 /// # use lievae_reference::{nalgebra::*, *};
@@ -237,56 +252,32 @@ pub fn pair_uncertainty<T: Real, D: Dim>(
 /// ```
 ///
 /// # Errors
-/// Those of [`order_swap`] and of the decoder; [`Error::Shape`] unless the state has n rows and the
-/// images have one length; [`Error::NotFinite`] for the state or an image.
+/// Those of [`order_swap`](crate::order_swap) and of the decoder; [`Error::Shape`] unless the state
+/// has n rows and the images have one length; [`Error::NotFinite`] for the state or an image.
 pub fn decoded_order_swap<T: Real, D: Dim, R: Dim, C: Dim>(
     decoder: &(impl Decoder<T> + ?Sized),
     x: &Matrix<T, D, D, impl Storage<T, D, D>>,
     y: &Matrix<T, D, D, impl Storage<T, D, D>>,
     state: &Matrix<T, R, C, impl Storage<T, R, C>>,
 ) -> Result<T, Error> {
-    let (x, y, state) = (&dynamic(x), &dynamic(y), &dynamic(state));
-    let step = act(&order_swap(x, y)?, state)?;
-    let start = act(&expm(y)?, &act(&expm(x)?, state)?)?;
+    let (n, state) = (x.nrows(), &dynamic(state));
+    let [a, b, swap] = exponentials_and_swap(argument(&dynamic(x), n)?, argument(&dynamic(y), n)?)?;
+    let (step, start) = (act(&swap, state)?, act(&b, &act(&a, state)?)?);
     let [length, scale] = [&step, &start].map(|m| euclidean_norm(m.as_slice()));
     let midpoint = &start + &step * T::nearest(0.5);
-    let decoded = images([
-        decoder.decode(&(&start + &step)),
-        decoder.decode(&start),
-        decoder.jvp(&midpoint, &step),
-    ])?;
-    let (subtracted, linear) = (&decoded[0] - &decoded[1], &decoded[2]);
-    let epsilon: f64 = T::default_epsilon().into();
-    let rounding = 8.0 * epsilon * euclidean_norm(decoded[0].as_slice());
-    let cancels = length < epsilon.sqrt() * scale
-        || euclidean_norm((&subtracted - linear).as_slice()) < rounding;
-    let change = if cancels { linear } else { &subtracted };
-    norm_in_range(euclidean_norm(change.as_slice()))
-}
-
-/// Σ t_j A_j.
-pub(crate) fn algebra_element<T: Real, D: Dim>(
-    generators: &[Matrix<T, D, D, impl Storage<T, D, D>>],
-    t: &[T],
-) -> Result<OMatrix<T, D, D>, Error>
-where
-    DefaultAllocator: Allocator<D, D>,
-{
-    let first = generators
-        .first()
-        .ok_or(Error::Generator { index: 0, count: 0 })?;
-    same_shape((generators.len(), 1), (t.len(), 1))?;
-    all_finite(t, Error::NotFinite)?;
-    let mut sum = first.clone_owned().zero_like();
-    for (generator, &t) in generators.iter().zip(t) {
-        sum.add_scaled(t.into(), &argument(generator, first.nrows())?);
+    let end = decoder.decode(&(&start + &step))?;
+    let (before, linear) = (decoder.decode(&start)?, decoder.jvp(&midpoint, &step)?);
+    for image in [&end, &before, &linear] {
+        same_shape(end.shape(), image.shape())?;
+        all_finite(image.as_slice(), Error::NotFinite)?;
     }
-    sum.in_range()
-}
-
-/// A copy in the form that a [`Decoder`] takes.
-fn dynamic<T: Real, R: Dim, C: Dim>(a: &Matrix<T, R, C, impl Storage<T, R, C>>) -> DMatrix<T> {
-    DMatrix::from_fn(a.nrows(), a.ncols(), |i, j| a[(i, j)])
+    let subtracted = &end - before;
+    let epsilon: f64 = T::default_epsilon().into();
+    let rounding = 8.0 * epsilon * euclidean_norm(end.as_slice());
+    let cancels = length < epsilon.sqrt() * scale
+        || euclidean_norm((&subtracted - &linear).as_slice()) < rounding;
+    let change = if cancels { linear } else { subtracted };
+    norm_in_range(euclidean_norm(change.as_slice()))
 }
 
 /// ∂(G(t) e_s)/∂t_j for each j.
@@ -312,40 +303,14 @@ fn act<T: Real>(g: &DMatrix<T>, state: &DMatrix<T>) -> Result<DMatrix<T>, Error>
 fn metric_along<T: Real>(
     decoder: &(impl Decoder<T> + ?Sized),
     state: &DMatrix<T>,
-    directions: impl IntoIterator<Item = DMatrix<T>>,
+    directions: impl ExactSizeIterator<Item = DMatrix<T>>,
 ) -> Result<DMatrix<T>, Error> {
-    let jvp = |direction| decoder.jvp(state, &direction);
-    let columns = images(directions.into_iter().map(jvp))?;
-    let rows = columns.first().map_or(0, DVector::len);
-    gram((rows, columns.len()), |i, j| columns[j][i])
-}
-
-/// JᵀJ, summed in `f64` over blocks of rows that stay in cache.
-fn gram<T: Real>(
-    (rows, columns): (usize, usize),
-    entry: impl Fn(usize, usize) -> T,
-) -> Result<DMatrix<T>, Error> {
-    const BLOCK: usize = 256;
-    let mut sum = DMatrix::zeros(columns, columns);
-    for top in (0..rows).step_by(BLOCK) {
-        let block = DMatrix::from_fn(BLOCK.min(rows - top), columns, |i, j| {
-            entry(top + i, j).into()
-        });
-        all_finite(block.as_slice(), Error::NotFinite)?;
-        add_gram(&mut sum, &block);
+    let (columns, mut rows, mut jacobian) = (directions.len(), None, Vec::new());
+    for direction in directions {
+        let image = decoder.jvp(state, &direction)?;
+        same_shape((*rows.get_or_insert(image.len()), 1), image.shape())?;
+        jacobian.reserve_exact(columns * image.len() - jacobian.len());
+        jacobian.extend_from_slice(image.as_slice());
     }
-    sum.fill_upper_triangle_with_lower_triangle();
-    sum.map(T::nearest).in_range()
-}
-
-/// A decoder's outputs, which must be finite and of one length.
-fn images<T: Real>(
-    outputs: impl IntoIterator<Item = Result<DVector<T>, Error>>,
-) -> Result<Vec<DVector<T>>, Error> {
-    let images = outputs.into_iter().collect::<Result<Vec<_>, _>>()?;
-    for image in &images {
-        same_shape(images[0].shape(), image.shape())?;
-        all_finite(image.as_slice(), Error::NotFinite)?;
-    }
-    Ok(images)
+    jacobian_metric(&DMatrix::from_vec(rows.unwrap_or(0), columns, jacobian))
 }

@@ -3,8 +3,8 @@
 //! Small operands stay in cache as they lie, so a product needs none of a general one's packing.
 
 use std::array::from_fn;
+use std::ops::{Add, Mul, Sub};
 
-use faer::Accum;
 use pulp::bytemuck::Pod;
 use pulp::{Arch, Simd, WithSimd};
 
@@ -27,34 +27,58 @@ pub(crate) fn vectorised<R>(n: usize, work: impl FnOnce() -> R) -> R {
     }
 }
 
+/// Joins the terms of some numbers, from 0, in as many partial results as a vector has lanes.
+#[inline(always)]
+pub(crate) fn reduced<T: Lane>(
+    xs: &[T],
+    term: impl Fn(f64) -> f64,
+    join: impl Fn(f64, f64) -> f64,
+) -> f64 {
+    let (chunks, rest) = xs.as_chunks::<8>();
+    let mut parts = [0.0; 8];
+    for chunk in chunks {
+        for (part, &x) in parts.iter_mut().zip(chunk) {
+            *part = join(*part, term(x.into()));
+        }
+    }
+    let rest = rest.iter().map(|&x| term(x.into())).fold(0.0, &join);
+    if chunks.is_empty() {
+        rest
+    } else {
+        join(parts.into_iter().fold(0.0, &join), rest)
+    }
+}
+
+/// What a product does to the matrix that receives it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Replace,
+    Add,
+    Subtract,
+}
+
 /// A number that fills the lanes of a vector.
-pub trait Lane: Pod + std::ops::Add<Output = Self> + std::ops::Mul<Output = Self> {
+pub trait Lane:
+    Pod + From<i8> + Into<f64> + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self>
+{
     /// A vector of these numbers.
     type Vector<S: Simd>: Pod;
 
     /// The vector with this number in every lane.
     fn splat<S: Simd>(self, simd: S) -> Self::Vector<S>;
 
-    /// a + b.
-    fn sum<S: Simd>(simd: S, terms: [Self::Vector<S>; 2]) -> Self::Vector<S>;
-
     /// a·b + c.
     fn fused<S: Simd>(simd: S, operands: [Self::Vector<S>; 3]) -> Self::Vector<S>;
 }
 
 macro_rules! lane {
-    ($float:ty, $vector:ident, $splat:ident, $add:ident, $mul_add:ident) => {
+    ($float:ty, $vector:ident, $splat:ident, $mul_add:ident) => {
         impl Lane for $float {
             type Vector<S: Simd> = S::$vector;
 
             #[inline(always)]
             fn splat<S: Simd>(self, simd: S) -> S::$vector {
                 simd.$splat(self)
-            }
-
-            #[inline(always)]
-            fn sum<S: Simd>(simd: S, [a, b]: [S::$vector; 2]) -> S::$vector {
-                simd.$add(a, b)
             }
 
             #[inline(always)]
@@ -65,14 +89,14 @@ macro_rules! lane {
     };
 }
 
-lane!(f32, f32s, splat_f32s, add_f32s, mul_add_e_f32s);
-lane!(f64, f64s, splat_f64s, add_f64s, mul_add_e_f64s);
+lane!(f32, f32s, splat_f32s, mul_add_e_f32s);
+lane!(f64, f64s, splat_f64s, mul_add_e_f64s);
 
-/// Sets `out` to a·b, or adds a·b to it, for column-major n×n matrices.
+/// The product a·b of column-major n×n matrices, and where it goes.
 pub(crate) struct Product<'a, T> {
     pub n: usize,
     pub out: &'a mut [T],
-    pub mode: Accum,
+    pub mode: Mode,
     pub a: &'a [T],
     pub b: &'a [T],
 }
@@ -87,8 +111,9 @@ impl<T: Lane> Product<'_, T> {
                 let term = |k| a[k * N + i] * b[j * N + k];
                 let sum = (1..N).fold(term(0), |sum, k| sum + term(k));
                 *out = match self.mode {
-                    Accum::Add => *out + sum,
-                    Accum::Replace => sum,
+                    Mode::Add => *out + sum,
+                    Mode::Subtract => *out - sum,
+                    Mode::Replace => sum,
                 };
             }
         }
@@ -156,11 +181,12 @@ impl<T: Lane> Product<'_, T> {
                 }
             }
         }
+        let sign = T::from(if self.mode == Mode::Subtract { -1 } else { 1 }).splat(simd);
         for (j, sums) in sums.iter_mut().enumerate() {
-            if self.mode == Accum::Add {
+            if self.mode != Mode::Replace {
                 let old = load(out, left + j);
                 for r in 0..ROWS {
-                    sums[r] = T::sum(simd, [old[r], sums[r]]);
+                    sums[r] = T::fused(simd, [sums[r], sign, old[r]]);
                 }
             }
             for r in 0..ROWS {
@@ -218,7 +244,11 @@ mod tests {
         for (set, n) in sets.iter().flat_map(|set| (8..=45).map(move |n| (set, n))) {
             let [a, b, c] = [7, 11, 13]
                 .map(|p| DMatrix::from_fn(n, n, |i, j| ((i * i + 3 * j + i * j) % p) as f64));
-            for (mode, expected) in [(Accum::Replace, &a * &b), (Accum::Add, &a * &b + &c)] {
+            for (mode, expected) in [
+                (Mode::Replace, &a * &b),
+                (Mode::Add, &c + &a * &b),
+                (Mode::Subtract, &c - &a * &b),
+            ] {
                 let mut found = c.clone();
                 let (out, a, b) = (found.as_mut_slice(), a.as_slice(), b.as_slice());
                 assert!(set.dispatch(&mut Product { n, out, mode, a, b }));

@@ -22,15 +22,19 @@
 
 mod adjoint;
 mod algebra;
+mod arguments;
 mod balance;
 mod basis;
 mod batch;
+mod bch;
 mod bracket;
 mod condition;
 mod decompose;
 mod defect;
+mod dexp;
 mod error;
 mod exponential;
+mod generators;
 mod geometry;
 mod kernel;
 mod logarithm;
@@ -39,18 +43,21 @@ mod path;
 mod real;
 mod remainder;
 mod schur;
+mod signature;
 mod square;
 mod taylor;
 mod triangular;
 #[cfg(feature = "vae")]
 pub mod vae;
 
-pub use adjoint::{ad, conjugate, dexp, dexp_inverse, group_ad};
+pub use adjoint::{ad, conjugate, group_ad};
 pub use algebra::{LieAlgebra, Signature};
 pub use batch::batch;
-pub use bracket::{MAX_BCH_ORDER, bch, commutator};
+pub use bch::{MAX_BCH_ORDER, bch};
+pub use bracket::commutator;
 pub use condition::expm_condition;
 pub use defect::{bch_deviation, order_swap};
+pub use dexp::{dexp, dexp_inverse};
 pub use error::Error;
 pub use exponential::{expm, expm_adjoint, expm_frechet, expm1};
 pub use geometry::{
@@ -61,6 +68,7 @@ pub use logarithm::{logm, logm_adjoint, logm_frechet};
 pub use lyndon::{LyndonSeries, LyndonTerm, MAX_LYNDON_DEGREE};
 pub use nalgebra;
 pub use num_rational::Ratio;
-pub use path::{LogSignature, path_defect, path_product};
+pub use path::{path_defect, path_product};
 pub use real::Real;
 pub use remainder::bch_remainder_bound;
+pub use signature::LogSignature;

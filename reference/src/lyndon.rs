@@ -1,7 +1,8 @@
 //! The exact coefficients of the Baker–Campbell–Hausdorff series in the Lyndon basis.
 //!
-//! A Lyndon word's bracket expands to the word itself plus later words of the same letters. So the
-//! coefficients follow by substitution from those of the Lyndon words in log(eˣeʸ).
+//! They follow from the coefficients of the words in log(eˣeʸ), by Lazard's elimination: if z is the
+//! largest letter, a Lie polynomial is also one in the new letters a, [a, z], [[a, z], z], … for each
+//! other letter a. Repeating that turns each Lyndon word into one letter, its standard bracket.
 
 use std::collections::HashMap;
 
@@ -9,11 +10,10 @@ use nalgebra::allocator::Allocator;
 use nalgebra::{DefaultAllocator, Dim, Matrix, OMatrix, Storage};
 use num_rational::Ratio;
 
-use crate::bracket::{bracket, order_within, precise_bracket};
-use crate::square::{Algebra, Square, argument};
-use crate::{Error, Real};
+use crate::arguments::order_within;
+use crate::{Error, Real, bch};
 
-/// The largest degree that [`LyndonSeries::new`] accepts. Each degree costs about four times the last.
+/// The largest degree that [`LyndonSeries::new`] accepts. Each degree costs a little over twice the last.
 ///
 /// ```
 /// # use lievae_reference::*;
@@ -51,17 +51,8 @@ pub struct LyndonTerm {
 /// ```
 #[derive(Clone, Debug)]
 pub struct LyndonSeries {
-    words: Vec<Word>,
-    coefficients: Vec<Ratio<i128>>,
-}
-
-/// A Lyndon word as bits, with 0 for X and the first letter highest.
-#[derive(Clone, Copy, Debug)]
-struct Word {
-    bits: u32,
-    length: u32,
-    /// The indices of its standard factors, unless it is a letter.
-    factors: Option<[u32; 2]>,
+    degree: usize,
+    terms: Vec<(Word, Ratio<i128>)>,
 }
 
 impl LyndonSeries {
@@ -77,27 +68,8 @@ impl LyndonSeries {
     /// [`Error::Order`] unless the degree is from 1 to [`MAX_LYNDON_DEGREE`].
     pub fn new(degree: usize) -> Result<Self, Error> {
         order_within(degree, MAX_LYNDON_DEGREE)?;
-        let words = lyndon_words(degree as u32);
-        // For each length and number of Ys, the words so far whose coefficient is not zero.
-        let mut earlier: HashMap<_, Vec<(Word, i128)>> = HashMap::new();
-        let mut solve = |&word: &Word| {
-            let earlier = earlier
-                .entry((word.length, word.bits.count_ones()))
-                .or_default();
-            let (mut numerator, denominator) = coefficient_in_logarithm(word);
-            for (other, known) in &*earlier {
-                numerator -= known * i128::from(coefficient_in_bracket(&words, other, word.bits));
-            }
-            if numerator != 0 {
-                earlier.push((word, numerator));
-            }
-            Ratio::new(numerator, denominator)
-        };
-        let coefficients = words.iter().map(&mut solve).collect();
-        Ok(Self {
-            words,
-            coefficients,
-        })
+        let terms = (1..=degree as u32).flat_map(terms_of_length).collect();
+        Ok(Self { degree, terms })
     }
 
     /// Every term, by degree and then alphabetically, including those whose coefficient is zero.
@@ -109,20 +81,18 @@ impl LyndonSeries {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn terms(&self) -> impl ExactSizeIterator<Item = LyndonTerm> {
-        self.words
-            .iter()
-            .zip(&self.coefficients)
-            .map(|(word, &coefficient)| {
-                let bracket = self.spelled(word);
-                LyndonTerm {
-                    word: bracket.replace(['[', ',', ']'], ""),
-                    bracket,
-                    coefficient,
-                }
-            })
+        self.terms.iter().map(|&(word, coefficient)| {
+            let mut bracket = String::with_capacity(4 * word.length as usize);
+            word.spell_bracket(&mut bracket);
+            LyndonTerm {
+                word: bracket.chars().filter(char::is_ascii_uppercase).collect(),
+                bracket,
+                coefficient,
+            }
+        })
     }
 
-    /// Σ c_w \[w\] at two matrices: what [`bch`](crate::bch) gives, at the cost of a bracket a word.
+    /// Σ c_w \[w\] at two matrices: [`bch`] through this degree, which needs far fewer brackets.
     ///
     /// ```
     /// # use lievae_reference::{nalgebra::*, *};
@@ -142,80 +112,169 @@ impl LyndonSeries {
     where
         DefaultAllocator: Allocator<D, D>,
     {
-        let mut values = vec![argument(x, x.nrows())?, argument(y, x.nrows())?];
-        for factors in self.words.iter().filter_map(|word| word.factors) {
-            let [u, v] = factors.map(|index| &values[index as usize]);
-            values.push(if factors == [0, 1] {
-                precise_bracket(u, v)
-            } else {
-                bracket(u, v)
-            });
+        bch(x, y, self.degree)
+    }
+}
+
+/// A word as bits, with 0 for X and the first letter highest.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Word {
+    bits: u32,
+    length: u32,
+}
+
+impl Word {
+    /// The bits from `low` up to `high`.
+    fn part(self, low: u32, high: u32) -> Self {
+        Self {
+            bits: below(self.bits, high) >> low,
+            length: high - low,
         }
-        let mut sum = values[0].zero_like();
-        for (value, c) in values.iter().zip(&self.coefficients).rev() {
-            sum.add_scaled(*c.numer() as f64 / *c.denom() as f64, value);
-        }
-        sum.in_range()
     }
 
-    fn spelled(&self, word: &Word) -> String {
-        let factor = |index: u32| self.spelled(&self.words[index as usize]);
-        match word.factors {
-            Some([u, v]) => format!("[{},{}]", factor(u), factor(v)),
-            None => ["X", "Y"][word.bits as usize].into(),
+    /// Its place in the alphabetical order.
+    fn rank(self) -> u32 {
+        self.bits << (u32::BITS - self.length) | self.length
+    }
+
+    /// Appends the standard bracket of a Lyndon word, whose right side is its least proper suffix.
+    fn spell_bracket(self, text: &mut String) {
+        let Some(cut) = (1..self.length).min_by_key(|&cut| self.part(0, cut).rank()) else {
+            return text.push(['X', 'Y'][self.bits as usize]);
+        };
+        text.push('[');
+        self.part(cut, self.length).spell_bracket(text);
+        text.push(',');
+        self.part(0, cut).spell_bracket(text);
+        text.push(']');
+    }
+
+    /// For each length, in five bits, the number of runs of one letter that are that long.
+    fn runs(self) -> u128 {
+        let changes = below(self.bits ^ self.bits >> 1, self.length - 1) << 1;
+        let runs = spans(changes | 1 << self.length);
+        runs.map(|(low, high)| 1 << (5 * (high - low))).sum()
+    }
+}
+
+fn below(bits: u32, place: u32) -> u32 {
+    bits & ((1 << place) - 1)
+}
+
+/// The places of each bit that is set and of the one before it, or 0, from the lowest up.
+fn spans(mut starts: u32) -> impl Iterator<Item = (u32, u32)> {
+    let mut low = 0;
+    std::iter::from_fn(move || {
+        let high = starts.trailing_zeros();
+        starts &= starts.checked_sub(1)?;
+        Some((std::mem::replace(&mut low, high), high))
+    })
+}
+
+/// A word in the letters of one round of the elimination, each of which is a Lyndon word in X and Y.
+#[derive(Clone, Copy)]
+struct Spelling {
+    word: Word,
+    /// A bit just above each letter.
+    starts: u32,
+    /// The largest letter.
+    z: Word,
+    /// The `starts` of the other letters, which are those of the next round.
+    others: u32,
+    /// Those of them that have yet to be moved. The first never is.
+    waiting: u32,
+}
+
+impl Spelling {
+    /// `None` if the word starts with its largest letter. The others determine a Lie polynomial.
+    fn new(word: Word, starts: u32) -> Option<Self> {
+        let letters = || spans(starts).map(|(low, high)| (word.part(low, high), high));
+        let z = letters()
+            .map(|(letter, _)| letter)
+            .max_by_key(|z| z.rank())?;
+        let others = letters().fold(0, |others, (letter, start)| {
+            others | u32::from(letter != z) << start
+        });
+        let waiting = below(others, word.length);
+        (waiting != others).then_some(Self {
+            word,
+            starts,
+            z,
+            others,
+            waiting,
+        })
+    }
+
+    /// Rewrites a·zᵇ, for the last letter a that waits, as Σ (b choose i) zⁱ·(a's bracket with b − i zs).
+    fn move_letter(&mut self, numerators: &mut [i128]) {
+        let high = self.waiting.trailing_zeros();
+        self.waiting &= self.waiting - 1;
+        let [mut low, end] =
+            [self.starts, self.others].map(|starts| (below(starts, high) | 1).ilog2());
+        if low == end {
+            return;
+        }
+        let (Word { mut bits, .. }, a, z) = (self.word, self.word.part(low, high), self.z);
+        let swap = (a.bits << z.length | z.bits) ^ (z.bits << a.length | a.bits);
+        let (numerator, b, mut choices) = (numerators[bits as usize], (low - end) / z.length, 1);
+        for i in 1..=b {
+            low -= z.length;
+            bits ^= swap << low;
+            choices = choices * (b + 1 - i) / i;
+            numerators[bits as usize] += numerator * i128::from(choices);
         }
     }
 }
 
-/// The last `count` letters of a word.
-fn suffix(bits: u32, count: u32) -> u32 {
-    bits & ((1 << count) - 1)
-}
+/// The Lyndon words of one length, in alphabetical order, with their coefficients.
+fn terms_of_length(length: u32) -> Vec<(Word, Ratio<i128>)> {
+    // Those that start with X, and Y itself.
+    let words = (0..(1 << (length - 1)).max(2)).map(|bits| Word { bits, length });
+    // A coefficient does not depend on the order of the runs (Goldberg, 1956).
+    let (mut known, denominator) = (HashMap::new(), denominator(length));
+    let numerator = |word: Word| *known.entry(word.runs()).or_insert_with(|| numerator(word));
+    let mut numerators: Vec<i128> = words.clone().map(numerator).collect();
 
-/// The words that come before all their rotations, by length and then alphabetically.
-fn lyndon_words(degree: u32) -> Vec<Word> {
-    let (mut words, mut indices) = (Vec::new(), HashMap::new());
-    for length in 1..=degree {
-        let rotated = |bits, k| suffix(bits, k) << (length - k) | bits >> k;
-        for bits in (0..1 << length).filter(|&bits| (1..length).all(|k| bits < rotated(bits, k))) {
-            let factors = (1..length).rev().find_map(|k| {
-                let right = *indices.get(&(k, suffix(bits, k)))?;
-                Some([indices[&(length - k, bits >> k)], right])
-            });
-            indices.insert((length, bits), words.len() as u32);
-            words.push(Word {
-                bits,
-                length,
-                factors,
-            });
+    // A move leads to a later word, which has then had its own turn.
+    let mut round: Vec<_> = words.rev().map(|word| (word, (2 << length) - 2)).collect();
+    let mut lyndon = Vec::new();
+    while !round.is_empty() {
+        let whole = round.iter().filter(|(_, starts)| *starts == 1 << length);
+        lyndon.extend(whole.map(|&(word, _)| word));
+        let spelled = round
+            .iter()
+            .filter_map(|&(word, starts)| Spelling::new(word, starts));
+        let mut spellings: Vec<_> = spelled.collect();
+        round = spellings.iter().map(|s| (s.word, s.others)).collect();
+        while !spellings.is_empty() {
+            spellings.retain(|spelling| spelling.waiting != 0);
+            spellings
+                .iter_mut()
+                .for_each(|spelling| spelling.move_letter(&mut numerators));
         }
     }
-    words
-}
-
-/// The coefficient of a word of the same letters in the expansion of a Lyndon word's bracket.
-fn coefficient_in_bracket(words: &[Word], lyndon: &Word, bits: u32) -> i32 {
-    let Some(factors) = lyndon.factors.filter(|_| bits > lyndon.bits) else {
-        return (bits == lyndon.bits).into();
+    lyndon.sort_by_key(|word| word.bits);
+    let term = |word: Word| {
+        (
+            word,
+            Ratio::new(numerators[word.bits as usize], denominator),
+        )
     };
-    let [u, v] = factors.map(|index| &words[index as usize]);
-    // u is the shorter more often than not, so it is tried first.
-    let product = |in_u: u32, in_v: u32| {
-        if in_u < u.bits || in_v < v.bits || in_u.count_ones() != u.bits.count_ones() {
-            return 0;
-        }
-        match coefficient_in_bracket(words, u, in_u) {
-            0 => 0,
-            first => first * coefficient_in_bracket(words, v, in_v),
-        }
-    };
-    product(bits >> v.length, suffix(bits, v.length))
-        - product(suffix(bits, u.length), bits >> u.length)
+    lyndon.into_iter().map(term).collect()
 }
 
-/// The coefficient of a word of length n in log(eˣeʸ) = Σ (−1)ᵏ⁺¹ (eˣeʸ − 1)ᵏ/k, as a fraction
-/// whose denominator n!·lcm(1, …, n) depends on n alone.
-fn coefficient_in_logarithm(word: Word) -> (i128, i128) {
+/// lcm(1, …, n).
+fn common_multiple(n: u32) -> i128 {
+    (1..=n.into()).fold(1, |lcm, k| lcm * Ratio::new(lcm, k).denom())
+}
+
+/// n!·lcm(1, …, n), which serves every word of length n.
+fn denominator(n: u32) -> i128 {
+    (1..=i128::from(n)).product::<i128>() * common_multiple(n)
+}
+
+/// The coefficient of a word in log(eˣeʸ) = Σ (−1)ᵏ⁺¹ (eˣeʸ − 1)ᵏ/k, times its [`denominator`].
+fn numerator(word: Word) -> i128 {
     let n = word.length as usize;
     let is_y = |i: usize| word.bits >> (n - 1 - i) & 1 == 1;
     // cuts[j][k] is j! times the coefficient of the first j letters in (eˣeʸ − 1)ᵏ.
@@ -233,13 +292,7 @@ fn coefficient_in_logarithm(word: Word) -> (i128, i128) {
             }
         }
     }
-    let degrees = 1..=n as i128;
-    let lcm = degrees
-        .clone()
-        .fold(1, |lcm, k| lcm * Ratio::new(lcm, k).denom());
+    let lcm = common_multiple(word.length);
     let term = |k: i128| cuts[n][k as usize] * (lcm / k) * if k % 2 == 1 { 1 } else { -1 };
-    (
-        degrees.clone().map(term).sum(),
-        degrees.product::<i128>() * lcm,
-    )
+    (1..=n as i128).map(term).sum()
 }

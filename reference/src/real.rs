@@ -2,7 +2,7 @@
 
 use faer::{Accum, MatMut, MatRef, Par};
 
-use crate::kernel::{Lane, Product};
+use crate::kernel::{Lane, Mode, Product, reduced, vectorised};
 
 /// `f32` or `f64`. The trait is sealed.
 ///
@@ -17,7 +17,7 @@ use crate::kernel::{Lane, Product};
 pub trait Real: nalgebra::RealField + Copy + Format {}
 
 /// What the algorithms need to know of a floating-point format.
-pub trait Format: Into<f64> + Lane {
+pub trait Format: Lane {
     /// The bits of the significand.
     const PRECISION: i32;
     /// The largest k for which 2ᵏ and 2⁻ᵏ are both normal numbers.
@@ -26,10 +26,10 @@ pub trait Format: Into<f64> + Lane {
     /// The nearest number of this format.
     fn nearest(x: f64) -> Self;
 
-    /// Sets `out` to a·b, or adds a·b to it, for column-major n×n matrices.
+    /// Brings the product a·b of column-major n×n matrices to `out`.
     ///
     /// Being concrete, it has the kernels compiled once here and not in each caller's crate.
-    fn gemm(n: usize, out: &mut [Self], mode: Accum, a: &[Self], b: &[Self]);
+    fn gemm(n: usize, out: &mut [Self], mode: Mode, a: &[Self], b: &[Self]);
 }
 
 macro_rules! real {
@@ -45,13 +45,18 @@ macro_rules! real {
                 x as Self
             }
 
-            fn gemm(n: usize, out: &mut [Self], mode: Accum, a: &[Self], b: &[Self]) {
+            fn gemm(n: usize, out: &mut [Self], mode: Mode, a: &[Self], b: &[Self]) {
                 if (Product { n, out, mode, a, b }).tiled() {
                     return;
                 }
                 let out = MatMut::from_column_major_slice_mut(out, n, n);
                 let [a, b] = [a, b].map(|x| MatRef::from_column_major_slice(x, n, n));
-                faer::linalg::matmul::matmul(out, mode, a, b, 1.0, Par::Seq);
+                let (kept, sign) = match mode {
+                    Mode::Replace => (Accum::Replace, 1.0),
+                    Mode::Add => (Accum::Add, 1.0),
+                    Mode::Subtract => (Accum::Add, -1.0),
+                };
+                faer::linalg::matmul::matmul(out, kept, a, b, sign, Par::Seq);
             }
         }
     };
@@ -86,14 +91,47 @@ pub(crate) fn scale_by_power_of_two<T: Real>(xs: &mut [T], mut k: i32) {
     }
 }
 
+/// x·2ᵏ.
+pub(crate) fn times_power_of_two(mut x: f64, k: i32) -> f64 {
+    scale_by_power_of_two(std::slice::from_mut(&mut x), k);
+    x
+}
+
 /// The largest |x|, or 0 if there are none.
+#[inline(always)]
 pub(crate) fn largest<T: Real>(xs: &[T]) -> f64 {
-    xs.iter().map(|&x| x.abs().into()).fold(0.0, f64::max)
+    vectorised(
+        xs.len() / 4,
+        #[inline(always)]
+        || reduced(xs, f64::abs, |most, x| if x > most { x } else { most }),
+    )
 }
 
 /// √(Σ x²), without overflow or underflow in the squares.
+#[inline(always)]
 pub(crate) fn euclidean_norm<T: Real>(xs: &[T]) -> f64 {
-    let unit = power_of_two(exponent(largest(xs)).min(f64::RANGE));
-    let scaled = xs.iter().map(|&x| x.into() / unit);
-    scaled.fold(0.0, |sum, x: f64| sum + x * x).sqrt() * unit
+    let sum = vectorised(
+        xs.len() / 4,
+        #[inline(always)]
+        || sum_of_squares(xs),
+    );
+    root_of_squares(sum).unwrap_or_else(|| scaled_norm(xs))
+}
+
+#[inline(always)]
+pub(crate) fn sum_of_squares<T: Real>(xs: &[T]) -> f64 {
+    reduced(xs, |x| x * x, |sum, x| sum + x)
+}
+
+/// The root of a sum of squares, unless their overflow or underflow has spoilt it.
+#[inline(always)]
+pub(crate) fn root_of_squares(sum: f64) -> Option<f64> {
+    (1e-280..=f64::MAX).contains(&sum).then(|| sum.sqrt())
+}
+
+#[cold]
+fn scaled_norm<T: Real>(xs: &[T]) -> f64 {
+    let size = exponent(largest(xs)).min(f64::RANGE);
+    let shrunk = |x: f64| (x * power_of_two(-size)).powi(2);
+    reduced(xs, shrunk, |sum, x| sum + x).sqrt() * power_of_two(size)
 }

@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 
 use nalgebra::{DMatrix, Dim, Matrix, Storage};
 
-use crate::bracket::{even_bernoulli_over_factorial, order_within};
-use crate::decompose::Svd;
-use crate::square::{Square, norm_in_range, widened};
+use crate::arguments::{norm_in_range, order_within, widened};
+use crate::bch::BERNOULLI;
+use crate::decompose::spectral_norm;
+use crate::square::Square;
 use crate::{Error, MAX_BCH_ORDER, Real};
 
 /// ∫ dh/(2 + h/2 − (h/2) cot(h/2)) from 0 to 2π, rounded down: where the majorant reaches 2π.
@@ -18,7 +19,6 @@ const TERMS: usize = 2 * MAX_BCH_ORDER;
 
 /// The Taylor coefficients of the h with h(0) = 0 and h′ = 1 + h/2 + Σ |B₂ₚ| h²ᵖ/(2p)!.
 static MAJORANT: LazyLock<Vec<f64>> = LazyLock::new(|| {
-    let weights = even_bernoulli_over_factorial(TERMS / 2);
     // powers[j][k] is the coefficient of rᵏ in hʲ.
     let mut powers = vec![vec![0.0; TERMS + 1]; TERMS];
     powers[1][1] = 1.0;
@@ -27,7 +27,7 @@ static MAJORANT: LazyLock<Vec<f64>> = LazyLock::new(|| {
             powers[j][k] = (1..k).map(|i| powers[1][i] * powers[j - 1][k - i]).sum();
         }
         let even: f64 = (1..=k / 2)
-            .map(|p| weights[p].abs() * powers[2 * p][k])
+            .map(|p| BERNOULLI[p].abs() * powers[2 * p][k])
             .sum();
         powers[1][k + 1] = (powers[1][k] / 2.0 + even) / (k + 1) as f64;
     }
@@ -66,14 +66,13 @@ pub fn bch_remainder_bound<T: Real, D: Dim>(
 
 fn bound(x: DMatrix<f64>, y: DMatrix<f64>, order: usize) -> Result<f64, Error> {
     let frobenius = x.frobenius_norm() + y.frobenius_norm();
-    let spectral = Svd::of(x)?.norm() + Svd::of(y)?.norm();
+    let spectral = spectral_norm(x)? + spectral_norm(y)?;
     let r = f64::min(2.0 * spectral, SQRT_2 * frobenius);
     if r >= RADIUS {
         return Err(Error::Radius);
     }
-    let summed: f64 = (order + 1..=TERMS)
-        .map(|k| MAJORANT[k] * r.powi(k as i32 - 1))
-        .sum();
+    let terms = MAJORANT[order + 1..].iter();
+    let summed = terms.rfold(0.0, |sum, h| sum * r + h) * r.powi(order as i32);
     // No coefficient is negative, and h(RADIUS) < 2π.
     let rest = TAU / RADIUS * (r / RADIUS).powi(TERMS as i32);
     Ok(frobenius * (summed + rest))

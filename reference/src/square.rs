@@ -1,17 +1,17 @@
-//! The arithmetic of square matrices that the algorithms are written in, and the checks around it.
+//! The arithmetic of square matrices that the algorithms are written in.
 
-use faer::Accum;
 use nalgebra::allocator::Allocator;
-use nalgebra::{DMatrix, DefaultAllocator, Dim, Matrix, OMatrix, Storage};
+use nalgebra::{DefaultAllocator, Dim, OMatrix};
 
-use crate::kernel::{Product, vectorised};
+use crate::arguments::all_finite;
+use crate::kernel::{Mode, Product, reduced, vectorised};
 use crate::real::{euclidean_norm, scale_by_power_of_two};
 use crate::{Error, Real};
 
 /// An associative algebra over the reals: enough to evaluate a polynomial.
 pub(crate) trait Algebra: Clone {
-    /// Sets `self` to a·b, or adds a·b to it.
-    fn multiply(&mut self, mode: Accum, a: &Self, b: &Self);
+    /// Brings a·b to `self`.
+    fn multiply(&mut self, mode: Mode, a: &Self, b: &Self);
 
     /// Sets `self` to `kept`·`self` + Σ factorᵢ·termᵢ in one pass, adding the first term last.
     fn combine<const K: usize>(&mut self, kept: f64, factors: [f64; K], terms: [&Self; K]);
@@ -28,7 +28,7 @@ pub(crate) trait Algebra: Clone {
     #[inline(always)]
     fn times(&self, other: &Self) -> Self {
         let mut product = self.zero_like();
-        product.multiply(Accum::Replace, self, other);
+        product.multiply(Mode::Replace, self, other);
         product
     }
 }
@@ -67,18 +67,27 @@ pub(crate) trait Square: Algebra {
     }
 
     fn plus_product(mut self, a: &Self, b: &Self) -> Self {
-        self.multiply(Accum::Add, a, b);
+        self.multiply(Mode::Add, a, b);
+        self
+    }
+
+    fn minus_product(mut self, a: &Self, b: &Self) -> Self {
+        self.multiply(Mode::Subtract, a, b);
         self
     }
 
     fn map_entries(mut self, f: impl Fn(Self::Entry) -> Self::Entry) -> Self {
-        self.entries_mut().iter_mut().for_each(|x| *x = f(*x));
+        vectorised(
+            self.size(),
+            #[inline(always)]
+            || self.entries_mut().iter_mut().for_each(|x| *x = f(*x)),
+        );
         self
     }
 
     fn divided_by(self, divisor: usize) -> Self {
         let divisor: Self::Entry = nalgebra::convert(divisor as f64);
-        self.map_entries(|x| x / divisor)
+        self.map_entries(move |x| x / divisor)
     }
 
     #[inline(always)]
@@ -108,7 +117,7 @@ pub(crate) trait Square: Algebra {
             || {
                 let mut norm = 0.0;
                 for j in 0..n {
-                    let sum = sum_of_magnitudes(&self.entries()[j * n..][..n]);
+                    let sum = reduced(&self.entries()[j * n..][..n], f64::abs, |sum, x| sum + x);
                     norm = if sum > norm { sum } else { norm };
                 }
                 norm
@@ -140,23 +149,26 @@ pub(crate) trait Square: Algebra {
     }
 }
 
-/// Σ |x|, in as many partial sums as a vector has lanes.
+/// [`Algebra::combine`] on the entries of n×n matrices.
 #[inline(always)]
-fn sum_of_magnitudes<T: Real>(xs: &[T]) -> f64 {
-    let magnitude = |x: &T| f64::abs((*x).into());
-    let (chunks, rest) = xs.as_chunks::<8>();
-    let mut sums = [-0.0; 8];
-    for chunk in chunks {
-        for (sum, x) in sums.iter_mut().zip(chunk) {
-            *sum += magnitude(x);
-        }
-    }
-    let rest: f64 = rest.iter().map(magnitude).sum();
-    if chunks.is_empty() {
-        rest
-    } else {
-        sums.iter().sum::<f64>() + rest
-    }
+pub(crate) fn combine<T: Real, const K: usize>(
+    n: usize,
+    out: &mut [T],
+    kept: T,
+    factors: [T; K],
+    terms: [&[T]; K],
+) {
+    vectorised(
+        n,
+        #[inline(always)]
+        move || {
+            let terms = terms.map(|term| &term[..out.len()]);
+            for i in 0..out.len() {
+                let add = |sum, k: usize| sum + factors[k] * terms[k][i];
+                out[i] = (0..K).rev().fold(kept * out[i], add);
+            }
+        },
+    );
 }
 
 impl<T: Real, D: Dim> Algebra for OMatrix<T, D, D>
@@ -164,7 +176,7 @@ where
     DefaultAllocator: Allocator<D, D>,
 {
     #[inline(always)]
-    fn multiply(&mut self, mode: Accum, a: &Self, b: &Self) {
+    fn multiply(&mut self, mode: Mode, a: &Self, b: &Self) {
         let (n, out, a, b) = (
             self.nrows(),
             self.as_mut_slice(),
@@ -182,18 +194,7 @@ where
     fn combine<const K: usize>(&mut self, kept: f64, factors: [f64; K], terms: [&Self; K]) {
         let (n, out) = (self.nrows(), self.as_mut_slice());
         let (kept, factors) = (T::nearest(kept), factors.map(T::nearest));
-        let terms = terms.map(Self::as_slice);
-        vectorised(
-            n,
-            #[inline(always)]
-            move || {
-                let terms = terms.map(|term| &term[..out.len()]);
-                for i in 0..out.len() {
-                    let add = |sum, k: usize| sum + factors[k] * terms[k][i];
-                    out[i] = (0..K).rev().fold(kept * out[i], add);
-                }
-            },
-        );
+        combine(n, out, kept, factors, terms.map(Self::as_slice));
     }
 
     #[inline(always)]
@@ -220,65 +221,4 @@ where
     fn entries_mut(&mut self) -> &mut [T] {
         self.as_mut_slice()
     }
-}
-
-/// An owned copy of an argument, which must be n×n and finite.
-#[inline(always)]
-pub(crate) fn argument<T: Real, D: Dim>(
-    a: &Matrix<T, D, D, impl Storage<T, D, D>>,
-    n: usize,
-) -> Result<OMatrix<T, D, D>, Error>
-where
-    DefaultAllocator: Allocator<D, D>,
-{
-    same_shape((n, n), a.shape())?;
-    let owned = a.clone_owned();
-    if owned.is_finite() {
-        Ok(owned)
-    } else {
-        Err(Error::NotFinite)
-    }
-}
-
-/// An [`argument`] in `f64`, for the functions that decompose it.
-pub(crate) fn widened<T: Real, D: Dim>(
-    a: &Matrix<T, D, D, impl Storage<T, D, D>>,
-    n: usize,
-) -> Result<DMatrix<f64>, Error> {
-    same_shape((n, n), a.shape())?;
-    argument(&DMatrix::from_fn(n, n, |i, j| a[(i, j)].into()), n)
-}
-
-/// A result in the number type and the size of the argument `like`, unless it has overflowed.
-pub(crate) fn narrowed<T: Real, D: Dim>(
-    result: &DMatrix<f64>,
-    like: &Matrix<T, D, D, impl Storage<T, D, D>>,
-) -> Result<OMatrix<T, D, D>, Error>
-where
-    DefaultAllocator: Allocator<D, D>,
-{
-    let (rows, columns) = like.shape_generic();
-    OMatrix::from_fn_generic(rows, columns, |i, j| T::nearest(result[(i, j)])).in_range()
-}
-
-#[inline]
-pub(crate) fn same_shape(expected: (usize, usize), found: (usize, usize)) -> Result<(), Error> {
-    if found == expected {
-        Ok(())
-    } else {
-        Err(Error::Shape { expected, found })
-    }
-}
-
-#[inline(always)]
-pub(crate) fn all_finite<T: Real, E>(xs: &[T], otherwise: E) -> Result<(), E> {
-    // `&` in place of `&&` lets the loop be vectorised.
-    let finite = xs.iter().fold(true, |finite, x| finite & x.is_finite());
-    if finite { Ok(()) } else { Err(otherwise) }
-}
-
-/// A norm in the caller's number type, unless it has overflowed.
-pub(crate) fn norm_in_range<T: Real>(norm: f64) -> Result<T, Error> {
-    let norm = T::nearest(norm);
-    all_finite(&[norm], Error::Overflow).map(|()| norm)
 }

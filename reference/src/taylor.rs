@@ -1,8 +1,7 @@
 //! The Taylor series of exp(A) − I, and how far to scale A and to sum the series.
 
-use faer::Accum;
-
 use crate::Real;
+use crate::kernel::Mode;
 use crate::real::{Format, exponent, power_of_two};
 use crate::square::{Algebra, Square};
 
@@ -38,18 +37,8 @@ pub(crate) fn halvings(norm: f64, terms: usize) -> i32 {
 }
 
 /// Half a unit roundoff: the share of its first term that a series may leave out.
-fn tolerance<T: Real>() -> f64 {
+pub(crate) fn tolerance<T: Real>() -> f64 {
     power_of_two(-T::PRECISION - 1)
-}
-
-/// The least degree m ≥ 1 at which the first term left out, normᵐ⁺¹/(m + 1)!, is negligible beside
-/// the first term. The norm is at most 1.
-pub(crate) fn degree<T: Real>(norm: f64) -> usize {
-    let (mut m, mut power) = (1, norm);
-    while power * COEFFICIENTS[m + 1] > tolerance::<T>() {
-        (m, power) = (m + 1, power * norm);
-    }
-    m
 }
 
 /// A matrix, alone or with a derivative, that a series can be summed at.
@@ -92,11 +81,15 @@ pub(crate) struct Tangent<M> {
 
 impl<M: Algebra> Algebra for Tangent<M> {
     #[inline(always)]
-    fn multiply(&mut self, mode: Accum, a: &Self, b: &Self) {
+    fn multiply(&mut self, mode: Mode, a: &Self, b: &Self) {
         self.value.multiply(mode, &a.value, &b.value);
         self.derivative.multiply(mode, &a.value, &b.derivative);
-        self.derivative
-            .multiply(Accum::Add, &a.derivative, &b.value);
+        let then = if mode == Mode::Replace {
+            Mode::Add
+        } else {
+            mode
+        };
+        self.derivative.multiply(then, &a.derivative, &b.value);
     }
 
     #[inline(always)]
@@ -195,12 +188,13 @@ impl<const Q: usize> Scheme<Q> {
         [y, left, right]
     }
 
-    /// The polynomial, from A, …, A^Q.
+    /// The polynomial, from A, …, A^Q, with `linear` as the coefficient of A.
     #[inline(always)]
-    fn sum<P: Point>(&self, powers: [&P; Q]) -> P {
-        let [mut y, left, right] = self.parts(powers);
-        y.combine(self.g, self.f, powers);
-        y.multiply(Accum::Add, &left, &right);
+    fn sum<P: Point>(&self, powers: [&P; Q], linear: f64) -> P {
+        let ([mut y, left, right], mut f) = (self.parts(powers), self.f);
+        f[0] *= linear;
+        y.combine(self.g, f, powers);
+        y.multiply(Mode::Add, &left, &right);
         y
     }
 }
@@ -208,7 +202,7 @@ impl<const Q: usize> Scheme<Q> {
 /// A polynomial that is Taylor's through degree 21, in 5 products with A² and A³ (Sastre, Ibáñez and
 /// Defez, 2019). Its three further coefficients are within 44% of Taylor's.
 #[inline(always)]
-fn degree_21<P: Point>(powers @ [a, a2, a3]: [&P; 3]) -> P {
+fn degree_21<P: Point>(powers @ [a, a2, a3]: [&P; 3], linear: f64) -> P {
     const INNER: Scheme<3> = Scheme {
         c: [
             5.374708803114821e-05,
@@ -227,8 +221,8 @@ fn degree_21<P: Point>(powers @ [a, a2, a3]: [&P; 3]) -> P {
         1.0,
     ];
     const RIGHT: [f64; 3] = [0.6865706355662834, 1.0, 9.343851261938047];
-    const REST: [f64; 4] = [
-        1.0,
+    let rest = [
+        linear,
         3.2333701630853797,
         -0.1638413114712016,
         -0.014135500993096671,
@@ -240,8 +234,8 @@ fn degree_21<P: Point>(powers @ [a, a2, a3]: [&P; 3]) -> P {
     z.combine(1.0, [INNER.f[1], INNER.f[2], INNER.g], [a2, a3, &y]);
     left.combine(0.0, LEFT, [a, a2, a3, &z]);
     right.combine(0.0, RIGHT, [a, &z, &y]);
-    y.combine(REST_OF_Y, REST, [a, &z, a2, a3]);
-    y.multiply(Accum::Add, &left, &right);
+    y.combine(REST_OF_Y, rest, [a, &z, a2, a3]);
+    y.multiply(Mode::Add, &left, &right);
     y
 }
 
@@ -249,7 +243,25 @@ fn degree_21<P: Point>(powers @ [a, a2, a3]: [&P; 3]) -> P {
 ///
 /// The degree and s follow the norms of the powers, which may be far below the powers of the norm.
 #[inline(always)]
-pub(crate) fn scaled_expm1<P: Point>(mut a: P) -> (P, i32) {
+pub(crate) fn scaled_expm1<P: Point>(a: P) -> (P, i32) {
+    scaled_series::<P, true>(a)
+}
+
+/// exp(A) − I − A, which keeps its relative accuracy however small A is. It is for a modest A.
+pub(crate) fn exp_remainder<M: Square>(a: &M) -> M {
+    let (mut remainder, s) = scaled_series::<M, false>(a.clone());
+    for k in (1..=s).rev() {
+        let mut f = remainder.clone();
+        f.add_scaled(power_of_two(-k), a);
+        remainder = remainder.times_power_of_two(1).plus_product(&f, &f);
+    }
+    remainder
+}
+
+/// [`scaled_expm1`], with or without the term of degree 1.
+#[inline(always)]
+fn scaled_series<P: Point, const LINEAR: bool>(mut a: P) -> (P, i32) {
+    let linear = f64::from(LINEAR);
     let norm = a.matrix().one_norm();
     let s = halvings(norm / TRIAL_NORM, a.matrix().size());
     a.rescale(1, -s);
@@ -257,17 +269,23 @@ pub(crate) fn scaled_expm1<P: Point>(mut a: P) -> (P, i32) {
 
     // A further power costs what a squaring does, and spares at least one.
     let tolerance = tolerance::<<P::Matrix as Square>::Entry>();
-    if P::truncation(4, [n1]) <= tolerance {
-        return (DEGREE_4.sum([&a]), s);
+    if LINEAR && P::truncation(4, [n1]) <= tolerance {
+        return (DEGREE_4.sum([&a], linear), s);
     }
     let a2 = a.times(&a);
     let n2 = a2.matrix().one_norm();
-    if P::truncation(8, [n1, n2]) <= tolerance {
-        return (DEGREE_8.sum([&a, &a2]), s);
+    // The first term that is kept, over that of degree 1, after t further halvings.
+    let first = |t: i32| match LINEAR {
+        true => 1.0,
+        false => (n2 / n1 * power_of_two(-1 - t)).min(1.0),
+    };
+    if P::truncation(8, [n1, n2]) <= tolerance * first(0) {
+        return (DEGREE_8.sum([&a, &a2], linear), s);
     }
     let a3 = a.times(&a2);
     let norms = [n1, n2, a3.matrix().one_norm()];
-    let reaches = |m, t| P::truncation(m, norms) * power_of_two(-(m as i32) * t) <= tolerance;
+    let reaches =
+        |m, t| P::truncation(m, norms) * power_of_two(-(m as i32) * t) <= tolerance * first(t);
     let suffices = |&t: &i32| norms[2] * power_of_two(-3 * t) <= LARGEST_CUBE && reaches(21, t);
     let further = (0..MOST_FURTHER).find(suffices).unwrap_or(MOST_FURTHER);
     let mut powers = [a, a2, a3];
@@ -275,9 +293,9 @@ pub(crate) fn scaled_expm1<P: Point>(mut a: P) -> (P, i32) {
         power.rescale(k, -further);
     }
     let sum = if reaches(12, further) {
-        DEGREE_12.sum(powers.each_ref())
+        DEGREE_12.sum(powers.each_ref(), linear)
     } else {
-        degree_21(powers.each_ref())
+        degree_21(powers.each_ref(), linear)
     };
     (sum, s + further)
 }

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 
 use crate::arrays::{
     Object, detached, from_matrices, from_matrix, from_vector, is_single, matrices, matrix,
-    real_array, vector,
+    real_array, vector, with_view,
 };
 use crate::errors::{as_order, raise};
 
@@ -62,10 +62,8 @@ impl LieAlgebra {
 
     /// The t for which Σ t_j A_j is nearest to X.
     fn coordinates<'py>(&self, x: &Object<'py>) -> PyResult<Object<'py>> {
-        Ok(from_vector(
-            x.py(),
-            &self.algebra.coordinates(&matrix(x)?).map_err(raise)?,
-        ))
+        let t = with_view(x, |x| self.algebra.coordinates(&x))?;
+        Ok(from_vector(x.py(), &t.map_err(raise)?))
     }
 
     /// The array c with [A_i, A_j] = Σ_k c[i, j, k] A_k.
@@ -132,10 +130,11 @@ pub struct LogSignature(lie::LogSignature);
 impl LogSignature {
     #[new]
     fn new(py: Python, points: &Object) -> PyResult<Self> {
-        let points = matrix(points)?;
-        py.detach(|| lie::LogSignature::new(&points))
-            .map(Self)
-            .map_err(raise)
+        with_view(points, |points| {
+            py.detach(|| lie::LogSignature::new(&points))
+        })?
+        .map(Self)
+        .map_err(raise)
     }
 
     /// Level 1: the last point less the first.

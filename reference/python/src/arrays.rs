@@ -10,11 +10,15 @@ use pyo3::prelude::*;
 use crate::errors::{ShapeError, raise};
 
 pub type Object<'py> = Bound<'py, PyAny>;
+pub type View<'a, T = f64> = DMatrixView<'a, T, Dyn, Dyn>;
 
-/// Whether a function commutes with transposition. If so, NumPy's rows may stand as columns.
+/// What transposing the arguments does. Unless it matters, NumPy's rows may stand as columns.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Transposes {
+    /// f(Xᵀ, Yᵀ) = f(X, Y)ᵀ.
     Commute,
+    /// f(Yᵀ, Xᵀ) = f(X, Y)ᵀ.
+    Reverse,
     Matter,
 }
 
@@ -80,21 +84,36 @@ pub fn vector(object: &Object) -> PyResult<Vec<f64>> {
     }
 }
 
+/// Item k of a stack of matrices in C order.
+fn item<T: Real>(entries: &[T], k: usize, rows: usize, columns: usize) -> View<'_, T> {
+    let entries = &entries[k * rows * columns..][..rows * columns];
+    View::from_slice_with_strides(entries, rows, columns, columns, 1)
+}
+
+/// The transpose of such an n×n item, which is contiguous to nalgebra.
+fn transposed_item<T: Real>(entries: &[T], k: usize, n: usize) -> View<'_, T> {
+    View::from_slice_with_strides(&entries[k * n * n..][..n * n], n, n, 1, n)
+}
+
 /// Lends a matrix to `work` as it lies in memory.
-pub fn with_view<R>(
-    object: &Object,
-    work: impl FnOnce(DMatrixView<f64, Dyn, Dyn>) -> R,
-) -> PyResult<R> {
+pub fn with_view<R>(object: &Object, work: impl FnOnce(View) -> R) -> PyResult<R> {
     let array = array(object)?;
     let &[rows, columns] = array.shape() else {
         return Err(wrong_shape("a matrix", array.shape()));
     };
-    Ok(work(DMatrixView::from_slice_with_strides(
-        array.as_slice()?,
-        rows,
-        columns,
-        columns,
-        1,
+    Ok(work(item(array.as_slice()?, 0, rows, columns)))
+}
+
+/// Lends the transposes of a stack of square matrices to `work`.
+pub fn with_transposes<R>(object: &Object, work: impl FnOnce(&[View]) -> R) -> PyResult<R> {
+    let array = array(object)?;
+    let (count, n) = match *array.shape() {
+        [count, rows, columns] if rows == columns => (count, rows),
+        _ => return Err(wrong_shape("a stack of square matrices", array.shape())),
+    };
+    let entries = array.as_slice()?;
+    Ok(work(&Vec::from_iter(
+        (0..count).map(|k| transposed_item(entries, k, n)),
     )))
 }
 
@@ -105,13 +124,7 @@ pub fn matrix(object: &Object) -> PyResult<DMatrix<f64>> {
 }
 
 pub fn matrices(object: &Object) -> PyResult<Vec<DMatrix<f64>>> {
-    let array = array(object)?;
-    let &[count, rows, columns] = array.shape() else {
-        return Err(wrong_shape("a stack of matrices", array.shape()));
-    };
-    let (entries, size) = (array.as_slice()?, rows * columns);
-    let item = |k| DMatrix::from_row_slice(rows, columns, &entries[k * size..][..size]);
-    Ok((0..count).map(item).collect())
+    with_transposes(object, |stack| stack.iter().map(View::transpose).collect())
 }
 
 fn shaped<'py, T: Element>(
@@ -144,10 +157,11 @@ pub fn from_matrices<'py>(
     matrices: &[DMatrix<f64>],
     n: usize,
 ) -> PyResult<Object<'py>> {
-    let entries = matrices
-        .iter()
-        .flat_map(|matrix| Vec::from(matrix.transpose().data));
-    shaped(py, entries.collect(), &[matrices.len(), n, n])
+    let mut entries = Vec::with_capacity(matrices.len() * n * n);
+    for matrix in matrices {
+        entries.extend_from_slice(matrix.transpose().as_slice());
+    }
+    shaped(py, entries, &[matrices.len(), n, n])
 }
 
 /// Runs `work` without the GIL, and returns its matrix as an array.
@@ -195,7 +209,7 @@ pub fn map<'py, T: Real + Element, const N: usize, const M: usize>(
     objects: [&Object<'py>; N],
     transposes: Transposes,
     gives: Gives,
-    function: impl Sync + Fn([DMatrix<T>; N]) -> Result<[DMatrix<T>; M], Error>,
+    function: impl Sync + Fn([View<T>; N]) -> Result<[DMatrix<T>; M], Error>,
 ) -> PyResult<Object<'py>> {
     let (py, arrays) = (objects[0].py(), stacks::<T>(&objects)?);
     let mut shape = arrays[0].shape().to_vec();
@@ -204,25 +218,28 @@ pub fn map<'py, T: Real + Element, const N: usize, const M: usize>(
         .iter()
         .map(|array| array.as_slice())
         .collect::<Result<Vec<_>, _>>()?;
-    let turned = |matrix: DMatrix<T>| match transposes {
-        Transposes::Commute => matrix,
-        Transposes::Matter => matrix.transpose(),
-    };
     let call = |k: usize| {
-        let item = |i: usize| DMatrix::from_vec(n, n, inputs[i][k * n * n..][..n * n].to_vec());
-        let results = function(std::array::from_fn(|i| turned(item(i))))?;
-        Ok(results.map(|matrix| Vec::from(turned(matrix).data)))
+        let results = function(std::array::from_fn(|i| match transposes {
+            Transposes::Commute => transposed_item(inputs[i], k, n),
+            Transposes::Reverse => transposed_item(inputs[N - 1 - i], k, n),
+            Transposes::Matter => item(inputs[i], k, n, n),
+        }))?;
+        Ok(results.map(|matrix| match transposes {
+            Transposes::Matter => Vec::from(matrix.transpose().data),
+            _ => Vec::from(matrix.data),
+        }))
     };
     let outputs = py.detach(|| {
         if shape.is_empty() {
             return call(0);
         }
-        let mut outputs = [(); M].map(|()| Vec::with_capacity(inputs[0].len()));
-        batch(0..shape.iter().product(), |k| {
-            outputs
-                .iter_mut()
-                .zip(call(k)?)
-                .for_each(|(all, item)| all.extend(item));
+        let count: usize = shape.iter().product();
+        let mut outputs = [(); M].map(|()| Vec::new());
+        batch(0..count, |k| {
+            for (all, item) in outputs.iter_mut().zip(call(k)?) {
+                all.reserve_exact((count - k) * item.len());
+                all.extend(item);
+            }
             Ok(())
         })?;
         Ok(outputs)

@@ -95,7 +95,7 @@ batched! {
     ///
     /// >>> commutator([[0, 1], [0, 0]], [[0, 0], [1, 0]]).tolist()
     /// [[1.0, 0.0], [0.0, -1.0]]
-    commutator(x, y) -> Matrix, Matter, |m| [m];
+    commutator(x, y) -> Matrix, Reverse, |m| [m];
 
     /// The n²×n² matrix that takes Y.ravel() to [X, Y].ravel().
     ///
@@ -131,7 +131,7 @@ batched! {
     ///
     /// >>> bch([[0, 1], [0, 0]], [[0, 0], [1, 0]], 2).tolist()
     /// [[0.5, 1.0], [1.0, -0.5]]
-    bch(x, y; order) -> Matrix, Matter, |m| [m];
+    bch(x, y; order) -> Matrix, Reverse, |m| [m];
 
     /// A bound on ‖log(exp(X) exp(Y)) − bch(X, Y, order)‖_F, for ‖X‖₂ + ‖Y‖₂ < 1.0868 at least.
     ///
@@ -143,13 +143,13 @@ batched! {
     ///
     /// >>> f"{bch_deviation([[0, 1e-9], [0, 0]], [[0, 0], [1e-9, 0]]):.4}"
     /// '7.071e-19'
-    bch_deviation(x, y) -> Number, Matter, |x| [DMatrix::from_element(1, 1, x)];
+    bch_deviation(x, y) -> Number, Reverse, |x| [DMatrix::from_element(1, 1, x)];
 
     /// exp(X) exp(Y) − exp(Y) exp(X), accurate when X and Y nearly commute.
     ///
     /// >>> f"{order_swap([[0, 1e-9], [0, 0]], [[0, 0], [1e-9, 0]])[0, 0]:.4}"
     /// '1e-18'
-    order_swap(x, y) -> Matrix, Matter, |m| [m];
+    order_swap(x, y) -> Matrix, Reverse, |m| [m];
 }
 
 /// (w, [w], c_w) for each Lyndon word w of log(eˣeʸ) = Σ c_w [w], through a degree from 1 to 20.

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::arrays::{
-    Object, detached, flattened, from_matrix, matrices, matrix, vector, with_view,
+    Object, detached, flattened, from_matrix, matrices, matrix, vector, with_transposes, with_view,
 };
 use crate::errors::{ShapeError, raise};
 
@@ -71,8 +71,10 @@ pub fn group_element<'py>(
     generators: &Object,
     t: &Object,
 ) -> PyResult<Object<'py>> {
-    let (generators, t) = (matrices(generators)?, vector(t)?);
-    detached(py, || lie::group_element(&generators, &t))
+    let t = vector(t)?;
+    with_transposes(generators, |transposes| {
+        detached(py, || Ok(lie::group_element(transposes, &t)?.transpose()))
+    })?
 }
 
 /// The Jacobian Z of (G(t) e_s).ravel() by t.
@@ -142,7 +144,8 @@ pub fn latent_metric<'py>(
 pub fn pair_uncertainty(metric: &Object, i: isize, j: isize) -> PyResult<f64> {
     let absent = |k| ShapeError::new_err(format!("there is no generator {k}"));
     let [i, j] = [i, j].map(|k| usize::try_from(k).map_err(|_| absent(k)));
-    lie::pair_uncertainty(&matrix(metric)?, i?, j?).map_err(raise)
+    let (i, j) = (i?, j?);
+    with_view(metric, |view| lie::pair_uncertainty(&view, i, j))?.map_err(raise)
 }
 
 /// Δ = ‖decode(exp(X) exp(Y) s) − decode(exp(Y) exp(X) s)‖₂, accurate where that would cancel.

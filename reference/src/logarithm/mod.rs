@@ -8,9 +8,10 @@ use nalgebra::allocator::Allocator;
 use nalgebra::{DMatrix, DefaultAllocator, Dim, Matrix, OMatrix, Storage};
 
 use self::series::{InverseSquaring, RADIUS, TERMS};
+use crate::arguments::{narrowed, widened};
 use crate::basis::Basis;
 use crate::real::{exponent, largest};
-use crate::square::{Square, narrowed, widened};
+use crate::square::Square;
 use crate::{Error, Real};
 
 /// The real principal logarithm: the X with exp(X) = A whose eigenvalues have imaginary parts

@@ -8,7 +8,7 @@ use super::operators::{KERNEL, conv_transpose2d, conv2d};
 use super::scalar::{Dual, Scalar, relu, sigmoid};
 use super::tensor::{Tensor, reshape};
 use crate::Error;
-use crate::square::same_shape;
+use crate::arguments::same_shape;
 
 /// The parameters that no layer has taken yet.
 pub(super) struct Parameters<T>(pub BTreeMap<String, Tensor<T>>);
