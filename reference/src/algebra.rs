@@ -9,12 +9,12 @@ use nalgebra::{DMatrix, DVector, Dim, Matrix, Storage};
 use crate::arguments::{all_finite, widened};
 use crate::bracket::{bracket, careful_bracket};
 use crate::decompose::{
-    Svd, add_product, inverse, lend, product, surely_above, symmetric_eigenvalues,
-    symmetric_product, triangular_factor,
+    Svd, add_product, inverse, lend, product, symmetric_product, triangular_factor,
 };
 use crate::generators::{algebra_element, all_widened, as_columns, from_columns};
 use crate::real::{euclidean_norm, exponent, scale_by_power_of_two, times_power_of_two};
 use crate::square::{Algebra, Square};
+use crate::tridiagonal::{Tridiagonal, surely_above};
 use crate::{Error, Real};
 
 /// The span of some generators A₁, …, A_d, examined as a Lie algebra. Results are in `f64`.
@@ -316,20 +316,14 @@ impl LieAlgebra {
     /// ```
     ///
     /// # Errors
-    /// [`Error::NoConvergence`].
+    /// None: the eigenvalues are counted without an iteration.
     pub fn killing_signature(&self) -> Result<Signature, Error> {
-        let eigenvalues = symmetric_eigenvalues(&self.orthonormal_killing_form())?;
-        let count = |sign: f64| {
-            eigenvalues
-                .iter()
-                .filter(|&&x| sign * x > self.tolerance)
-                .count()
-        };
-        let (positive, negative) = (count(1.0), count(-1.0));
+        let form = Tridiagonal::of(self.orthonormal_killing_form());
+        let [positive, negative] = [1.0, -1.0].map(|sign| form.count_above(sign, self.tolerance));
         Ok(Signature {
             positive,
             negative,
-            zero: self.dimension() - positive - negative,
+            zero: self.dimension().saturating_sub(positive + negative),
         })
     }
 
@@ -349,7 +343,7 @@ impl LieAlgebra {
     /// # Errors
     /// [`Error::NoConvergence`].
     pub fn centre(&self) -> Result<Vec<DMatrix<f64>>, Error> {
-        if surely_above(lend(&self.ads), self.tolerance)? {
+        if surely_above(lend(&self.ads), self.tolerance) {
             return Ok(vec![]);
         }
         let (n, r) = (self.size(), self.dimension());
@@ -395,7 +389,7 @@ impl LieAlgebra {
             // A row for each bracket, twice over, which multiplies the singular values by √2.
             let (r, floor) = (span.ncols(), SQRT_2 * self.tolerance);
             let brackets = MatRef::from_row_major_slice(ads.as_slice(), r * r, r);
-            if surely_above(brackets, floor)? {
+            if surely_above(brackets, floor) {
                 return Ok(series);
             }
             let svd = Svd::of(&triangular_factor(brackets))?;

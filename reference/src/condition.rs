@@ -3,11 +3,11 @@
 use nalgebra::{DMatrix, Dim, Matrix, Storage};
 
 use crate::arguments::{norm_in_range, widened};
-use crate::decompose::symmetric_eigenvalues;
 use crate::exponential::{exp, exp_frechet};
 use crate::real::{exponent, largest, times_power_of_two};
 use crate::schur::Schur;
 use crate::square::{Algebra, Square};
+use crate::tridiagonal::Tridiagonal;
 use crate::{Error, Real};
 
 /// The largest dimension of the Krylov space. Up to n = 8 it holds every direction.
@@ -59,15 +59,11 @@ fn derivative_norm(a: &DMatrix<f64>) -> Result<f64, Error> {
     let mut next = DMatrix::from_fn(n, n, |i, j| ((1 + i + n * j) as f64).powi(2).sin());
     let steps = MOST_STEPS.min(n * n);
     // L*L in the basis, with L taken over 2^size.
-    let (mut basis, mut form) = (Vec::<DMatrix<f64>>::new(), DMatrix::zeros(steps, steps));
+    let (mut basis, mut form) = (Vec::<DMatrix<f64>>::new(), Tridiagonal::default());
     let (mut size, mut earlier) = (0, 0.0);
-    let gain = |form: &DMatrix<f64>, k| {
-        let squares = symmetric_eigenvalues(&form.view((0, 0), (k, k)).into());
-        squares.map(|squares| largest(&squares).sqrt())
-    };
     for k in 0..steps {
         if steps < n * n && k > 0 && k % PATIENCE == 0 {
-            let gain = gain(&form, k)?;
+            let gain = form.largest_singular_value();
             if gain <= std::mem::replace(&mut earlier, gain) * (1.0 + 4.0 * f64::EPSILON) {
                 break;
             }
@@ -83,19 +79,18 @@ fn derivative_norm(a: &DMatrix<f64>) -> Result<f64, Error> {
         }
         let direction = next / after;
         let image = exp_frechet(a.clone(), direction.clone())?.1;
-        match k {
-            0 => size = exponent(largest(image.as_slice())),
-            _ => form[(k, k - 1)] = after,
+        if k == 0 {
+            size = exponent(largest(image.as_slice()));
         }
         let image = image.times_power_of_two(-size);
-        form[(k, k)] = image.frobenius_norm().powi(2);
+        form.push(
+            if k == 0 { 0.0 } else { after },
+            image.frobenius_norm().powi(2),
+        );
         basis.push(direction);
         next = exp_frechet(transpose.clone(), image)?
             .1
             .times_power_of_two(-size);
     }
-    Ok(times_power_of_two(
-        gain(&form.in_range()?, basis.len())?,
-        size,
-    ))
+    Ok(times_power_of_two(form.largest_singular_value(), size))
 }

@@ -5,11 +5,10 @@ use std::any::Any;
 use faer::linalg::matmul::triangular::BlockStructure::{Rectangular, TriangularLower};
 use faer::linalg::matmul::{matmul, triangular};
 use faer::linalg::solvers::DenseSolveCore;
-use faer::{Accum, MatMut, MatRef, Par, Side};
+use faer::{Accum, MatMut, MatRef, Par};
 use nalgebra::{DMatrix, Dim, Storage};
 
 use crate::kernel::reduced;
-use crate::real::{exponent, largest, times_power_of_two};
 use crate::square::Square;
 use crate::{Error, Real};
 
@@ -25,7 +24,7 @@ pub(crate) fn lend(a: &Matrix) -> MatRef<'_, f64> {
     MatRef::from_column_major_slice(a.as_slice(), a.nrows(), a.ncols())
 }
 
-fn lend_mut(a: &mut Matrix) -> MatMut<'_, f64> {
+pub(crate) fn lend_mut(a: &mut Matrix) -> MatMut<'_, f64> {
     let (rows, columns) = a.shape();
     MatMut::from_column_major_slice_mut(a.as_mut_slice(), rows, columns)
 }
@@ -86,30 +85,6 @@ pub(crate) fn gram<T: Real, R: Dim, C: Dim>(
     };
     let blocks = (0..rows).step_by(BLOCK).map(block);
     blocks.fold(Matrix::zeros(columns, columns), |sum, block| sum + block)
-}
-
-/// The eigenvalues of a symmetric matrix of modest entries, with the least first.
-pub(crate) fn symmetric_eigenvalues(a: &Matrix) -> Result<Vec<f64>, Error> {
-    if a.nrows() < 2 {
-        return Ok(a.as_slice().to_vec());
-    }
-    let eigenvalues = lend(a).self_adjoint_eigenvalues(Side::Lower);
-    eigenvalues.map_err(|_| Error::NoConvergence)
-}
-
-/// ‖A‖₂ of a finite square matrix.
-pub(crate) fn spectral_norm(a: Matrix) -> Result<f64, Error> {
-    let size = exponent(largest(a.as_slice()));
-    let squares = symmetric_eigenvalues(&gram(&a.times_power_of_two(-size)))?;
-    Ok(times_power_of_two(largest(&squares).sqrt(), size))
-}
-
-/// Whether AᵀA shows, for all its rounding, that each singular value of A is above a floor.
-pub(crate) fn surely_above(a: MatRef<f64>, floor: f64) -> Result<bool, Error> {
-    let squares = symmetric_product(a, a);
-    let rounding = (a.nrows() + a.ncols()) as f64 * f64::EPSILON * squares.trace();
-    let above = |&square: &f64| square > floor * floor + rounding;
-    Ok(symmetric_eigenvalues(&squares)?.iter().all(above))
 }
 
 /// The R of A = QR, which has A's singular values and right singular vectors.

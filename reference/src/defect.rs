@@ -17,8 +17,22 @@ use crate::square::Square;
 use crate::taylor::{exp_remainder, halvings, tolerance};
 use crate::{Error, Real};
 
-/// At a norm of 1, the defect's series needs no more.
-const HIGHEST_DEGREE: usize = 22;
+/// Up to this ‖X‖ + ‖Y‖, the defect's series is tried without scaling.
+const WIDEST_SERIES: f64 = 4.0;
+
+/// At that norm, the series needs no more.
+const HIGHEST_DEGREE: usize = 40;
+
+/// Has the usual case compiled here. Other crates then share it, as they do any generic function that
+/// is never inlined.
+#[cfg(not(test))]
+const _: () = {
+    type M = nalgebra::DMatrix<f64>;
+    #[used]
+    static DEFECT: fn(M, M) -> Result<M, Error> = product_defect;
+    #[used]
+    static SWAP: fn(M, M) -> Result<[M; 3], Error> = exponentials_and_swap;
+};
 
 /// The order swap S = exp(X) exp(Y) − exp(Y) exp(X), which Eq 2 of Dehdarirad et al. decodes.
 ///
@@ -134,6 +148,7 @@ fn harmless_bracket<M: Square>(a: &M, b: &M) -> Result<Option<M>, Error> {
 }
 
 /// exp(X), exp(Y) and their [`order_swap`].
+#[inline(never)]
 pub(crate) fn exponentials_and_swap<M: Square>(x: M, y: M) -> Result<[M; 3], Error> {
     let (a, b) = (exp_apart(x.clone())?, exp_apart(y.clone())?);
     let swap = match harmless_bracket(&a.0, &b.0)? {
@@ -170,6 +185,7 @@ fn swap_from_commutator<M: Square>(x: &M, y: &M, c: M) -> Result<M, Error> {
 pub(crate) type Steps<'a, M> = &'a dyn Fn(usize) -> Result<M, Error>;
 
 /// exp(X₁) ⋯ exp(X_m) − exp(X₁ + … + X_m) as a difference, unless that cancels. m is at least 1.
+#[inline(never)]
 pub(crate) fn harmless_defect<M: Square>(m: usize, step: Steps<M>) -> Result<Option<M>, Error> {
     let mut rounding = Rounding::default();
     if let Some(defect) = defect_of_remainders(m, step, &mut rounding)? {
@@ -217,6 +233,7 @@ fn defect_of_remainders<M: Square>(
 }
 
 /// M = exp(X) exp(Y) − exp(X + Y).
+#[inline(never)]
 pub(crate) fn product_defect<M: Square>(x: M, y: M) -> Result<M, Error> {
     match harmless_defect(2, &|k| Ok([&x, &y][k].clone()))? {
         Some(defect) => Ok(defect),
@@ -224,15 +241,23 @@ pub(crate) fn product_defect<M: Square>(x: M, y: M) -> Result<M, Error> {
     }
 }
 
-fn defect_from_commutator<M: Square>(x: M, y: M) -> Result<M, Error> {
-    let z = x.clone().plus(&y);
-    let s = halvings(x.one_norm() + y.one_norm(), 2 * x.size());
-    let [x, y, z] = [x, y, z].map(|w| w.times_power_of_two(-s));
-    let c = precise_bracket(&x, &y);
-    let mut defect = defect_series(&x, &y, &z, &c);
-    if s == 0 {
-        return Ok(defect);
+/// That M, with every term linear in C. It is the faster way for modest X and Y that nearly commute.
+#[inline(never)]
+pub(crate) fn defect_from_commutator<M: Square>(x: M, y: M) -> Result<M, Error> {
+    let mut norm = x.one_norm() + y.one_norm();
+    if norm > 1.0 {
+        norm = norm.min(x.spectral_bound() + y.spectral_bound());
     }
+    if norm <= WIDEST_SERIES {
+        let (defect, largest_term) = defect_series(&x, &y, &precise_bracket(&x, &y), norm);
+        if norm <= 1.0 || 2.0 * defect.frobenius_norm() >= largest_term {
+            return Ok(defect);
+        }
+    }
+    let s = halvings(norm, 2 * x.size());
+    let [x, y] = [x, y].map(|w| w.times_power_of_two(-s));
+    let (z, c) = (x.clone().plus(&y), precise_bracket(&x, &y));
+    let (mut defect, _) = defect_series(&x, &y, &c, 1.0);
     let mut swap = swap_from_commutator(&x, &y, c)?;
     let [a, b, g] = [x, y, z].map(|w| Exponential::of(w, None));
     let mut exponentials = [a?, b?, g?];
@@ -253,28 +278,28 @@ fn defect_from_commutator<M: Square>(x: M, y: M) -> Result<M, Error> {
     defect.in_range()
 }
 
-/// M(1) from the Taylor series of M(h) = P(h) − exp(hZ), for ‖X‖₁ + ‖Y‖₁ ≤ 1.
+/// M(1) from the Taylor series of M(h) = exp(hX) exp(hY) − exp(hZ), and the norm of its largest term.
+/// `norm` bounds ‖X‖ + ‖Y‖.
 ///
-/// P(h) = exp(hX) exp(hY) and R = [P, Y] obey P′ = XP + PY, R′ = XR + RY + CP and M′ = ZM + R.
-fn defect_series<M: Square>(x: &M, y: &M, z: &M, c: &M) -> M {
-    // The coefficients of h¹.
-    let (mut p, mut r, mut m) = (z.clone(), c.clone(), z.zero_like());
-    let (mut sum, z_norm, c_norm) = (z.zero_like(), z.one_norm(), c.one_norm());
-    for k in 2..=HIGHEST_DEGREE {
-        m = r.clone().plus_product(z, &m).divided_by(k);
+/// With Q = [exp(hZ), Y] and W = C exp(hZ), it obeys M′ = XM + MY + Q and Q′ = ZQ + W.
+fn defect_series<M: Square>(x: &M, y: &M, c: &M, norm: f64) -> (M, f64) {
+    let z = x.clone().plus(y);
+    // The coefficients of h² in M, h¹ in Q and h⁰ in W.
+    let (mut m, mut q, mut w) = (c.clone().divided_by(2), c.clone(), c.clone());
+    let (mut sum, first) = (z.zero_like(), m.clone());
+    let mut largest_term = first.frobenius_norm();
+    let negligible = tolerance::<M::Entry>() * largest_term / 8.0;
+    for k in 3..=HIGHEST_DEGREE {
+        w = w.times(&z).divided_by(k - 2);
+        q = z.times(&q).plus(&w).divided_by(k - 1);
+        m = x.times(&m).plus_product(&m, y).plus(&q).divided_by(k);
         sum = sum.plus(&m);
-        r = x
-            .times(&r)
-            .plus_product(&r, y)
-            .plus_product(c, &p)
-            .divided_by(k);
-        p = x.times(&p).plus_product(&p, y).divided_by(k);
-        // About the most that the later terms add up to. M itself is near C/2.
-        let next = k as f64 + 1.0;
-        let left = (z_norm * m.one_norm() + r.one_norm() + c_norm * p.one_norm() / next) / next;
-        if 4.0 * left <= tolerance::<M::Entry>() * c_norm {
+        let ([m, q, w], k) = ([&m, &q, &w].map(M::frobenius_norm), k as f64);
+        largest_term = largest_term.max(m);
+        // A bound on the next term.
+        if norm * (m + (q + w / (k - 1.0)) / k) / (k + 1.0) <= negligible {
             break;
         }
     }
-    sum
+    (sum.plus(&first), largest_term)
 }

@@ -9,9 +9,9 @@ use crate::bch::BERNOULLI;
 use crate::bracket::bracket;
 use crate::exponential::{Exponential, exp, exp_frechet};
 use crate::kernel::Mode;
-use crate::real::{exponent, largest, power_of_two};
+use crate::real::power_of_two;
 use crate::square::{Algebra, Square};
-use crate::taylor::tolerance;
+use crate::taylor::{halvings, tolerance};
 use crate::triangular::{Block, decouple, sylvester};
 use crate::{Error, Real};
 
@@ -78,7 +78,7 @@ fn apply_dexp(x: DMatrix<f64>, y: DMatrix<f64>) -> Result<DMatrix<f64>, Error> {
 }
 
 fn solve_dexp(x: DMatrix<f64>, y: DMatrix<f64>) -> Result<DMatrix<f64>, Error> {
-    if spectral_exponent(&x) <= 1 {
+    if x.spectral_bound() <= 2.0 {
         return Ok(bernoulli_series(&x, y));
     }
     let mut basis = Basis::balancing(&x);
@@ -87,7 +87,7 @@ fn solve_dexp(x: DMatrix<f64>, y: DMatrix<f64>) -> Result<DMatrix<f64>, Error> {
     if let Some(vectors) = decouple(&mut t, &blocks, WIDEST_CLUSTER)? {
         basis.change(vectors)?;
     }
-    let s = spectral_exponent(&t).max(0);
+    let s = halvings(t.spectral_bound(), t.size());
     let t = t.times_power_of_two(-s);
     let mut w = bernoulli_series(&t, basis.apply(&y));
     let mut exponential = Exponential::of(t, None)?;
@@ -102,14 +102,6 @@ fn solve_dexp(x: DMatrix<f64>, y: DMatrix<f64>) -> Result<DMatrix<f64>, Error> {
             .in_range()?;
     }
     Ok(basis.undo(&w))
-}
-
-/// An e with ‖X‖₂ < 2ᵉ, from the 8-norm of the singular values.
-fn spectral_exponent(x: &DMatrix<f64>) -> i32 {
-    let size = exponent(largest(x.as_slice()));
-    let x = x.clone().times_power_of_two(-size);
-    let square = x.transpose().times(&x);
-    size + exponent(square.times(&square).frobenius_norm().sqrt().sqrt())
 }
 
 /// Σ B_k ad_Xᵏ Y/k!, for ‖X‖₂ ≤ 2, where each even term is below half of the one before.

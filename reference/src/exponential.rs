@@ -116,6 +116,7 @@ pub(crate) fn exp<M: Square>(a: M) -> Result<M, Error> {
 }
 
 /// exp(A) − cI and c, where c is 1 if the squarings have held the whole identity apart, and else 0.
+#[inline(never)]
 pub(crate) fn exp_apart<M: Square>(a: M) -> Result<(M, f64), Error> {
     if a.one_norm() > MODEST_NORM {
         return Ok((exp(a)?, 0.0));
@@ -128,6 +129,7 @@ pub(crate) fn exp_apart<M: Square>(a: M) -> Result<(M, f64), Error> {
 }
 
 /// exp(A) − shift·I.
+#[inline(never)]
 fn exp_minus<M: Square>(a: M, shift: M::Entry) -> Result<M, Error> {
     let [g] = in_safe_basis(
         [a],
@@ -141,6 +143,7 @@ fn exp_minus<M: Square>(a: M, shift: M::Entry) -> Result<M, Error> {
 }
 
 /// [`expm_frechet`] at a finite matrix.
+#[inline(never)]
 pub(crate) fn exp_frechet<M: Square>(a: M, e: M) -> Result<(M, M), Error> {
     let [g, l] = in_safe_basis(
         [a, e],

@@ -17,7 +17,7 @@ use crate::{Error, Real, expm_frechet};
 /// A differentiable map from states to images, each image a vector of one fixed length.
 ///
 /// ```
-/// use lievae_reference::nalgebra::{DMatrix, DVector, dmatrix};
+/// use lievae_reference::nalgebra::{self, DMatrix, DVector, dmatrix};
 /// use lievae_reference::{Decoder, Error, latent_metric, pair_uncertainty};
 ///
 /// /// Shows the state as it is.

@@ -47,6 +47,7 @@ mod signature;
 mod square;
 mod taylor;
 mod triangular;
+mod tridiagonal;
 #[cfg(feature = "vae")]
 pub mod vae;
 

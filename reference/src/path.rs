@@ -6,7 +6,8 @@ use nalgebra::allocator::Allocator;
 use nalgebra::{DefaultAllocator, Dim, Matrix, OMatrix, Storage};
 
 use crate::arguments::{all_finite, same_shape};
-use crate::defect::{Steps, harmless_defect, product_defect};
+use crate::basis::MODEST_NORM;
+use crate::defect::{Steps, defect_from_commutator, harmless_defect, product_defect};
 use crate::exponential::exp;
 use crate::generators::algebra_element;
 use crate::square::{Algebra, Square};
@@ -92,7 +93,14 @@ impl<M: Square> Stretch<M> {
         } else {
             let middle = start.midpoint(end);
             let (first, second) = (Self::of(start..middle, step)?, Self::of(middle..end, step)?);
-            let defect = product_defect(first.chord.clone(), second.chord.clone())?
+            // The whole has cancelled, so a difference at a modest corner is not worth trying.
+            let modest = first.chord.one_norm() + second.chord.one_norm() <= MODEST_NORM;
+            let corner = if modest {
+                defect_from_commutator
+            } else {
+                product_defect
+            };
+            let defect = corner(first.chord.clone(), second.chord.clone())?
                 .plus_product(&first.straight, &second.defect)
                 .plus_product(&first.defect, &second.straight.plus(&second.defect));
             (first.chord.plus(&second.chord), defect)

@@ -7,8 +7,8 @@ use nalgebra::{DMatrix, Dim, Matrix, Storage};
 
 use crate::arguments::{norm_in_range, order_within, widened};
 use crate::bch::BERNOULLI;
-use crate::decompose::spectral_norm;
 use crate::square::Square;
+use crate::tridiagonal::spectral_norm;
 use crate::{Error, MAX_BCH_ORDER, Real};
 
 /// ∫ dh/(2 + h/2 − (h/2) cot(h/2)) from 0 to 2π, rounded down: where the majorant reaches 2π.
@@ -66,7 +66,7 @@ pub fn bch_remainder_bound<T: Real, D: Dim>(
 
 fn bound(x: DMatrix<f64>, y: DMatrix<f64>, order: usize) -> Result<f64, Error> {
     let frobenius = x.frobenius_norm() + y.frobenius_norm();
-    let spectral = spectral_norm(x)? + spectral_norm(y)?;
+    let spectral = spectral_norm(x) + spectral_norm(y);
     let r = f64::min(2.0 * spectral, SQRT_2 * frobenius);
     if r >= RADIUS {
         return Err(Error::Radius);

@@ -5,7 +5,7 @@ use nalgebra::{DefaultAllocator, Dim, OMatrix};
 
 use crate::arguments::all_finite;
 use crate::kernel::{Mode, Product, reduced, vectorised};
-use crate::real::{euclidean_norm, scale_by_power_of_two};
+use crate::real::{euclidean_norm, exponent, largest, scale_by_power_of_two, times_power_of_two};
 use crate::{Error, Real};
 
 /// An associative algebra over the reals: enough to evaluate a polynomial.
@@ -44,6 +44,8 @@ pub(crate) trait Square: Algebra {
     fn entries(&self) -> &[Self::Entry];
 
     fn entries_mut(&mut self) -> &mut [Self::Entry];
+
+    fn transposed(&self) -> Self;
 
     fn diagonal_mut(&mut self) -> impl Iterator<Item = &mut Self::Entry> {
         let stride = self.size() + 1;
@@ -138,6 +140,14 @@ pub(crate) trait Square: Algebra {
         euclidean_norm(self.entries())
     }
 
+    /// A bound on ‖·‖₂ in two products: the 8-norm of the singular values. It may be infinite.
+    fn spectral_bound(&self) -> f64 {
+        let size = exponent(largest(self.entries()));
+        let a = self.clone().times_power_of_two(-size);
+        let square = a.transposed().times(&a);
+        times_power_of_two(square.times(&square).frobenius_norm().sqrt().sqrt(), size)
+    }
+
     /// This result, unless it has overflowed. Inputs are finite, so a NaN is an overflow too.
     #[inline(always)]
     fn in_range(self) -> Result<Self, Error> {
@@ -220,5 +230,9 @@ where
 
     fn entries_mut(&mut self) -> &mut [T] {
         self.as_mut_slice()
+    }
+
+    fn transposed(&self) -> Self {
+        self.transpose()
     }
 }

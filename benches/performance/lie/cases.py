@@ -35,7 +35,9 @@ def case(function: str, *arguments: Any, first: Sequence[Any] = (), **options: A
     """Our function against its namesake in `peers`, unless others are given."""
     if "peers" not in options:
         options["peers"] = [partial(getattr(peers, function), *first, *arguments)]
-    return Case(function, arguments, partial(getattr(lievae, function), *first, *arguments), **options)
+    return Case(
+        function, arguments, partial(getattr(lievae, function), *first, *arguments), **options
+    )
 
 
 def method(kind: str, name: str, source: Array, *arguments: Any, **options: Any) -> Case:
@@ -90,7 +92,7 @@ def matrices() -> Table:
         "`conjugate`": lambda x, y: case("conjugate", exp(x), y),
         "`dexp`": partial(case, "dexp"),
         "`dexp_inverse`": lambda *xy: dexp_inverse(*xy, eigenvectors, peers.dexp_inverse_by_series),
-        "`dexp_inverse`, norm 10": lambda x, y: dexp_inverse(10 * x, y, eigenvectors),
+        "`dexp_inverse`, norm 10 †": lambda x, y: dexp_inverse(10 * x, y, eigenvectors),
         "`commutator` †": partial(case, "commutator"),
         "`bch`, order 4 †": lambda x, y: case("bch", x / 4, y / 4, 4),
         "`bch`, order 12 †": lambda x, y: case("bch", x / 4, y / 4, 12),

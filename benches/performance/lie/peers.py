@@ -183,7 +183,7 @@ def order_swap(x: Array, y: Array) -> Array:
     return commutator(expm(x), expm(y))
 
 
-def bch_deviation(x: Array, y: Array) -> Array:
+def bch_deviation(x: Array, y: Array) -> Any:
     return np.linalg.matrix_norm(expm(x + y) - expm(x) @ expm(y))
 
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::scalar::{Scalar, norm};
-use super::tensor::Tensor;
+use super::tensor::{Tensor, permute};
 
 /// The side of every convolution's kernel. Its stride is 2 and its padding 1.
 pub(super) const KERNEL: usize = 4;
@@ -72,18 +72,20 @@ pub fn conv_transpose2d<T: Scalar>(x: &Tensor<T>, w: &Tensor<T>) -> Tensor<T> {
         "the weight's shape"
     );
     let links = links(2 * height, 2 * width);
-    let mut out = zeros(&[batch, outputs, 2 * height, 2 * width]);
-    for b in 0..batch {
-        for (o, c) in grid(outputs, inputs) {
-            let (image, kernel) = (&x.data[plane(x, b, c)], &w.data[plane(w, c, o)]);
-            let target = plane(&out, b, o);
-            let sums = &mut out.data[target];
-            for link in &links {
-                sums[link.fine] += kernel[link.tap] * image[link.coarse];
+    // With the output's channels last, each link is one loop over neighbours in memory.
+    let w = permute(w, &[0, 2, 3, 1]);
+    let mut out = zeros(&[batch, 2 * height, 2 * width, outputs]);
+    for (b, c) in grid(batch, inputs) {
+        let image = &x.data[plane(x, b, c)];
+        for link in &links {
+            let weights = &w.data[(c * KERNEL * KERNEL + link.tap) * outputs..][..outputs];
+            let sums = &mut out.data[(b * 4 * height * width + link.fine) * outputs..][..outputs];
+            for (sum, &weight) in sums.iter_mut().zip(weights) {
+                *sum += weight * image[link.coarse];
             }
         }
     }
-    out
+    permute(&out, &[0, 3, 1, 2])
 }
 
 /// The exponential of each matrix in `[…, n, n]`: the Taylor series of A/2ˢ, squared s times.
