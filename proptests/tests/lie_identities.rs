@@ -153,6 +153,18 @@ proptest! {
     }
 
     #[test]
+    fn a_pair_that_nearly_commutes_has_the_same_swap_and_deviation(
+        [x, e] in algebra_elements(2..=12),
+        gap in small_scale(),
+    ) {
+        let y = e * gap - &x / 2.0;
+        let (f, g, bound) = (expm1(&x)?, expm1(&y)?, exp_roundoff(&[&x, &y]));
+        prop_assert_close!(order_swap(&x, &y)?, commutator(&f, &g)?, bound * x.norm() * y.norm());
+        let textbook = (&f * &g + f + g - expm1(&(&x + &y))?).norm();
+        prop_assert_close!(bch_deviation(&x, &y)?, textbook, bound * (x.norm() + y.norm()));
+    }
+
+    #[test]
     fn f32_agrees_with_f64([x, y] in algebra_elements(1..=12)) {
         let [x32, y32] = [x, y].map(|a| a.cast::<f32>());
         let [x, y] = [&x32, &y32].map(|a| a.map(f64::from));
