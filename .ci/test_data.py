@@ -137,6 +137,22 @@ def test_labels_that_cannot_serve():
     assert sizes(read("short.npz")[0]) == {"kind": 3}
 
 
+def test_virtual_arrays_and_a_missing_source():
+    images = np.random.default_rng(0).integers(256, size=(6, 8, 8, 3), dtype="u1")
+    Path("set").mkdir()
+    layout = h5py.VirtualLayout(images.shape, "u1")
+    for part in range(2):
+        with h5py.File(f"set/{part}%.h5", "w") as file:
+            file["images"] = images[part::2]
+        layout[part::2] = h5py.VirtualSource(f"{part}%%.h5", "images", images[part::2].shape)
+    for name in "whole", "broken":
+        with h5py.File(f"set/{name}.h5", "w") as file:
+            file.create_virtual_dataset("images", layout)
+    agree(read("set/whole.h5")[1], images)
+    Path("set/1%.h5").unlink()
+    assert "`images` in 1%.h5" in call("data", "inspect", "set/broken.h5", status=1)
+
+
 def test_the_samples_of_arrays():
     for name in "h5py_default.h5", "h5py_latest.h5":
         with h5py.File(path := sample(f"formats/{name}")) as file:

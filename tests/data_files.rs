@@ -9,7 +9,7 @@ use std::{
 
 use lievae::data::{Cache, DSprites, Dataset, Shapes3d, read_batch};
 use npyz::{AutoSerialize, Order, WriteOptions, WriterBuilder};
-use rust_hdf5::{H5File, H5Type};
+use rust_hdf5::{H5File, H5Type, Selection};
 use tempfile::TempDir;
 use zip::{CompressionMethod, ZipWriter, write::SimpleFileOptions};
 
@@ -192,6 +192,32 @@ fn hdf5_s_links_are_followed() {
     let data = sandbox.open();
     assert_eq!(pixels(&*data), noise(&dims));
     assert_eq!(data.factors().unwrap().of(3), [2]);
+}
+
+#[test]
+fn a_virtual_array_is_refused_unless_its_sources_are_there() {
+    let (dims, all) = ([5, 6, 7], || Selection::All);
+    let view = |key: &str, source: &str| {
+        hdf5(|file| {
+            let array = file.new_dataset::<u8>().shape(dims);
+            let array = array.virtual_mapping(all(), source, "stored", dims, all());
+            array.create(key).unwrap();
+        })
+    };
+    let sandbox = Sandbox::with(&view("images", "part.h5"));
+    let write = |name, bytes| fs::write(sandbox.0.path().join(name), bytes).unwrap();
+    let refused = |name: &str| {
+        let message = sandbox.cache().open(&sandbox.source()).err().unwrap();
+        let expected = format!("its images are virtual, and come from `stored` in {name}");
+        assert!(message.to_string().contains(&expected), "{message}");
+    };
+    refused("part.h5");
+    write("part.h5", noise_hdf5("renamed", &dims, &[]));
+    refused("part.h5");
+    write("part.h5", view("stored", "deeper.h5"));
+    refused("deeper.h5");
+    write("deeper.h5", noise_hdf5("stored", &dims, &[]));
+    assert_eq!(pixels(&*sandbox.open()), noise(&dims));
 }
 
 #[test]
@@ -412,7 +438,7 @@ fn a_broken_or_outdated_entry_is_rebuilt_and_litter_removed() {
     sandbox.open();
     let entry = &sandbox.cached("images")[0];
     let whole = fs::read(entry).unwrap();
-    let outdated = String::from_utf8_lossy(&whole).replace("\"version\":4", "\"version\":0");
+    let outdated = String::from_utf8_lossy(&whole).replace("\"version\":5", "\"version\":0");
     for broken in [
         &whole[..whole.len() - 1],
         &whole[1..],

@@ -39,7 +39,7 @@ pub use error::{Cause, Error};
 pub use factors::Factors;
 pub use fetch::{Checksum, Download};
 pub use formats::resolve as source;
-pub(crate) use formats::{Pictures, npy_header};
+pub(crate) use formats::{Number, Pictures, npy_header, start_array, write_strings};
 pub use in_memory::InMemory;
 pub(crate) use labels::of_values;
 pub use options::{Crop, FactorSource, Options, Resample, Size};

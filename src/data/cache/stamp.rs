@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::data::{Cause, formats};
 
 /// Raise this when an entry's layout changes, or a reader makes something else of the same file.
-const FORMAT_VERSION: u32 = 4;
+const FORMAT_VERSION: u32 = 5;
 
 /// What an entry was made from, and by which version. It is trusted only while all of this holds.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

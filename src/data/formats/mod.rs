@@ -25,7 +25,7 @@ pub use array::{Layout, Member};
 use collection::Collection;
 pub use collection::{resolve, walk};
 pub use flat::idx_labels;
-pub use numpy::header as npy_header;
+pub use numpy::{Number, header as npy_header, start_array, write_strings};
 pub use pictures::is_picture;
 pub use unconverted::Pictures;
 
@@ -117,7 +117,7 @@ pub fn survey(path: &Path) -> Result<Option<(usize, Found)>, Cause> {
     let (mut file, options) = (File::open(path).map_err(Cause::Io)?, Options::default());
     guarded(|| match format_of_file(&mut file)? {
         Format::Hdf5 => {
-            let (_, layout, found) = hdf5::survey(&hdf5::open(path)?, &options)?;
+            let (_, layout, found) = hdf5::survey(path, &options)?;
             Ok(Some((layout.count, found)))
         }
         Format::Zip => {

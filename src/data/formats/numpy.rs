@@ -1,7 +1,9 @@
 //! NumPy's npy and npz, streamed. A pickle in either is never opened.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read, Seek, Write};
+
+use zip::write::{SimpleFileOptions, ZipWriter};
 
 use super::Found;
 use super::array::{Element, Kind, Layout, Member, choose};
@@ -105,4 +107,74 @@ pub fn header(stream: &mut impl Read) -> Result<(Header, u64), Cause> {
         column_major: after("fortran_order").ok_or_else(bad)?.starts_with("True"),
     };
     Ok((header, 8 + width as u64 + u64::from(length)))
+}
+
+/// A number that an npy file can hold.
+pub trait Number: bytemuck::Pod {
+    /// NumPy's letter for its kind.
+    const KIND: char;
+}
+
+impl Number for u8 {
+    const KIND: char = 'u';
+}
+
+impl Number for i64 {
+    const KIND: char = 'i';
+}
+
+impl Number for f32 {
+    const KIND: char = 'f';
+}
+
+impl Number for f64 {
+    const KIND: char = 'f';
+}
+
+/// Begins an array of an npz file. Its values are to follow as they lie in memory, in C's order.
+pub fn start_array<T: Number>(
+    zip: &mut ZipWriter<impl Write + Seek>,
+    name: &str,
+    shape: &[usize],
+    options: SimpleFileOptions,
+) -> io::Result<()> {
+    let kind = format!("{}{}", T::KIND, size_of::<T>());
+    start(zip, name, &kind, shape, options)
+}
+
+/// Adds an array of strings that needs no pickle: each is UTF-32, padded to the longest.
+pub fn write_strings(
+    zip: &mut ZipWriter<impl Write + Seek>,
+    name: &str,
+    strings: &[&str],
+) -> io::Result<()> {
+    let lengths = strings.iter().map(|text| text.chars().count());
+    let (longest, options) = (lengths.fold(1, usize::max), SimpleFileOptions::default());
+    start(zip, name, &format!("U{longest}"), &[strings.len()], options)?;
+    strings.iter().try_for_each(|text| {
+        let mut letters = Vec::from_iter(text.chars().map(u32::from));
+        letters.resize(longest, 0);
+        zip.write_all(bytemuck::cast_slice(&letters))
+    })
+}
+
+fn start(
+    zip: &mut ZipWriter<impl Write + Seek>,
+    name: &str,
+    kind: &str,
+    shape: &[usize],
+    options: SimpleFileOptions,
+) -> io::Result<()> {
+    zip.start_file(format!("{name}.npy"), options.large_file(true))?;
+    let order = if cfg!(target_endian = "big") {
+        '>'
+    } else {
+        '<'
+    };
+    let shape: String = shape.iter().map(|size| format!("{size}, ")).collect();
+    let header =
+        format!("{{'descr': '{order}{kind}', 'fortran_order': False, 'shape': ({shape}), }}");
+    // The values start at byte 128, as NumPy's do.
+    zip.write_all(b"\x93NUMPY\x01\0\x76\0")?;
+    writeln!(zip, "{header:117}")
 }

@@ -1,5 +1,7 @@
 //! HDF5, as h5py writes it.
 
+mod sources;
+
 use std::ops::Range;
 use std::path::Path;
 
@@ -10,7 +12,7 @@ use super::array::{self, Element, IMAGE_KEYS, Kind, Layout, Member, Values, choo
 use crate::data::convert::{Sink, Stop};
 use crate::data::{Cause, Options, labels, render};
 
-pub fn open(path: &Path) -> Result<H5File, Cause> {
+fn open(path: &Path) -> Result<H5File, Cause> {
     // Some file systems of clusters have no locks.
     Ok(H5File::options().best_effort_locking().open(path)?)
 }
@@ -39,7 +41,8 @@ fn members(file: &H5File, options: &Options) -> Result<Vec<Member>, Cause> {
 }
 
 /// The array of images, its layout and its labels. No pixel is read.
-pub fn survey(file: &H5File, options: &Options) -> Result<(H5Dataset, Layout, Found), Cause> {
+pub fn survey(path: &Path, options: &Options) -> Result<(H5Dataset, Layout, Found), Cause> {
+    let file = &open(path)?;
     let members = members(file, options)?;
     let chosen = choose(&members, options)?;
     let layout = Layout::new(&chosen.dims, false, options)?;
@@ -48,17 +51,22 @@ pub fn survey(file: &H5File, options: &Options) -> Result<(H5Dataset, Layout, Fo
         let Ok(element) = element(&table.datatype()?) else {
             return Ok(None);
         };
+        sources::expect_all(&table, path).map_err(Cause::Labels)?;
         let whole = Vec::from_iter(table.shape()?.iter().map(|&size| 0..size as usize));
         Ok(Some(
             element.decode(&bytes(&table, element, &whole)?, |number| number),
         ))
     })?;
-    Ok((file.dataset(&chosen.name)?, layout, found))
+    let mark = file.attr_string(render::ATTRIBUTE);
+    let rendered = mark.is_ok_and(|mark| mark == render::MARK);
+    let images = file.dataset(&chosen.name)?;
+    Ok((images, layout, Found { rendered, ..found }))
 }
 
 pub fn read(path: &Path, sink: &Sink) -> Result<Found, Stop> {
-    let file = open(path)?;
-    let (images, layout, found) = survey(&file, sink.options)?;
+    let (images, layout, found) = survey(path, sink.options)?;
+    let whole = sources::expect_all(&images, path);
+    whole.map_err(|problem| Cause::NoImages(format!("its images {problem}")))?;
     let element = element(&images.datatype().map_err(Cause::from)?)?;
     let mut chunk = layout.dims.clone();
     match (images.chunk_dims(), layout.images) {
@@ -74,10 +82,7 @@ pub fn read(path: &Path, sink: &Sink) -> Result<Found, Stop> {
         sink,
         |ranges| -> Result<Values, Cause> { Ok(element.values(bytes(&images, element, ranges)?)) },
     )?;
-    let rendered = file
-        .attr_string(render::ATTRIBUTE)
-        .is_ok_and(|mark| mark == render::MARK);
-    Ok(Found { rendered, ..found })
+    Ok(found)
 }
 
 /// The type of what [`bytes`] gives, which is in this machine's byte order.
