@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use rust_hdf5::H5File;
 use zip::write::SimpleFileOptions;
 
-use super::formats::steps;
+use super::formats::{start_array, steps};
 use super::progress::Progress;
 use super::{DSprites, Dataset, Error, Shapes3d, read_batch, shapes3d, subset};
 use crate::settings::Renderer;
@@ -31,9 +31,15 @@ struct Official {
     chunk: [usize; 3],
     /// What each pixel is masked with: dSprites' are 0 or 1.
     mask: u8,
-    /// Tables of six columns: the name in HDF5, whether they are integers, and the values.
-    tables: Vec<(&'static str, bool, Vec<f64>)>,
+    /// Each with its name in HDF5.
+    tables: Vec<(&'static str, Table)>,
     progress: Progress,
+}
+
+/// Labels, in six columns.
+enum Table {
+    Whole(Vec<i64>),
+    Real(Vec<f64>),
 }
 
 /// Writes a built-in set with its labels, as HDF5 (`.h5`, `.hdf5`) or `.npz`, and returns the number
@@ -92,19 +98,21 @@ impl Official {
                 });
                 lead.iter().copied().chain(values)
             };
-            indices.iter().flat_map(row).collect()
+            Vec::from_iter(indices.iter().flat_map(row))
         };
         let mut dims = Vec::from(data.shape().batch(indices.len()).map(|size| size as u64));
         let tables = match set {
-            Renderer::Shapes3d => vec![("labels", false, table(&[], &shapes3d::RANGES))],
+            Renderer::Shapes3d => vec![("labels", Table::Real(table(&[], &shapes3d::RANGES)))],
             Renderer::DSprites => {
                 dims.pop();
                 let classes =
                     Vec::from_iter(factors.sizes().iter().map(|&size| (0.0, (size - 1) as f64)));
                 let values = [(1.0, 3.0), (0.5, 1.0), (0.0, TAU), (0.0, 1.0), (0.0, 1.0)];
+                let classes = table(&[0.0], &classes).into_iter();
+                let classes = classes.map(|index| index.round() as i64).collect();
                 vec![
-                    ("latents/classes", true, table(&[0.0], &classes)),
-                    ("latents/values", false, table(&[1.0], &values)),
+                    ("latents/classes", Table::Whole(classes)),
+                    ("latents/values", Table::Real(table(&[1.0], &values))),
                 ]
             }
         };
@@ -150,59 +158,53 @@ impl Official {
             .chunk(&chunk[..rank])
             .deflate(4)
             .create(self.key)?;
-        let places = (0..shape.height / rows).flat_map(|y| {
-            (0..shape.width / columns)
-                .flat_map(move |x| (0..shape.channels).map(move |c| [y, x, c]))
+        // The chunks of a band of rows are filled together, so that each image is read in long runs.
+        let (band, area) = (rows * shape.width * shape.channels, rows * columns);
+        let across = 0..shape.width / columns;
+        let places = Vec::from_iter(across.flat_map(|x| (0..shape.channels).map(move |c| [x, c])));
+        let offsets = places.iter().flat_map(|&[x, c]| {
+            let pixel = move |i: usize| i / columns * shape.width + x * columns + i % columns;
+            (0..area).map(move |i| pixel(i) * shape.channels + c)
         });
-        let places = Vec::from_iter(places);
+        let offsets = Vec::from_iter(offsets);
         self.slabs(depth, |first, pixels| {
-            let compress = |&[y, x, c]: &[usize; 3]| {
-                let offset = |i: usize| {
-                    ((y * rows + i / columns) * shape.width + x * columns + i % columns)
-                        * shape.channels
-                        + c
-                };
-                let offsets = Vec::from_iter((0..rows * columns).map(offset));
-                let mut patch = vec![0; depth * offsets.len()];
-                for (part, image) in patch
-                    .chunks_exact_mut(offsets.len())
-                    .zip(pixels.chunks_exact(shape.bytes()))
-                {
-                    part.iter_mut()
-                        .zip(&offsets)
-                        .for_each(|(value, &offset)| *value = image[offset]);
+            let compress = |y: usize| {
+                let mut patches = vec![vec![0; depth * area]; places.len()];
+                for (k, image) in pixels.chunks_exact(shape.bytes()).enumerate() {
+                    let band = &image[y * band..][..band];
+                    for (patch, offsets) in patches.iter_mut().zip(offsets.chunks_exact(area)) {
+                        let values = patch[k * area..].iter_mut().zip(offsets);
+                        values.for_each(|(value, &offset)| *value = band[offset]);
+                    }
                 }
-                let mut encoder = ZlibEncoder::new(Vec::new(), Compression::new(4));
-                encoder.write_all(&patch)?;
-                encoder.finish()
+                let chunks = patches.into_par_iter().map(|patch| {
+                    let mut encoder = ZlibEncoder::new(Vec::new(), Compression::new(4));
+                    encoder.write_all(&patch).and_then(|()| encoder.finish())
+                });
+                chunks.collect::<Result<Vec<_>, _>>()
             };
-            let chunks: Vec<_> = places.par_iter().map(compress).collect::<Result<_, _>>()?;
-            for (&[y, x, c], bytes) in places.iter().zip(chunks) {
-                images.write_chunk_raw_at(
-                    &[first / depth, y, x, c].map(|k| k as u64)[..rank],
-                    &bytes,
-                    0,
-                )?;
+            let bands = (0..shape.height / rows).into_par_iter().map(compress);
+            for (y, chunks) in bands.collect::<Vec<_>>().into_iter().enumerate() {
+                for (&[x, c], bytes) in places.iter().zip(chunks?) {
+                    let place = [first / depth, y, x, c].map(|k| k as u64);
+                    images.write_chunk_raw_at(&place[..rank], &bytes, 0)?;
+                }
             }
             Ok(())
         })?;
         if self.tables.len() > 1 {
             file.create_group("latents")?;
         }
-        for (name, whole, values) in &self.tables {
+        for (name, table) in &self.tables {
             let dims = [self.dims[0], 6];
-            if *whole {
-                let values = Vec::from_iter(values.iter().map(|value| value.round() as i64));
-                file.new_dataset::<i64>()
-                    .shape(dims)
-                    .create(name)?
-                    .write_raw(&values)?;
-            } else {
-                file.new_dataset::<f64>()
-                    .shape(dims)
-                    .create(name)?
-                    .write_raw(values)?;
-            }
+            match table {
+                Table::Whole(values) => {
+                    (file.new_dataset::<i64>().shape(dims).create(name)?).write_raw(values)
+                }
+                Table::Real(values) => {
+                    (file.new_dataset::<f64>().shape(dims).create(name)?).write_raw(values)
+                }
+            }?;
         }
         Ok(file.close()?)
     }
@@ -210,38 +212,19 @@ impl Official {
     fn write_npz(&self, path: &Path) -> Result<(), Failure> {
         let mut zip = zip::ZipWriter::new(BufWriter::new(File::create(path)?));
         zip.set_comment(MARK)?;
-        let start = |zip: &mut zip::ZipWriter<_>,
-                     name: &str,
-                     descr: &str,
-                     dims: &[u64]|
-         -> Result<(), Failure> {
-            let options = SimpleFileOptions::default()
-                .large_file(true)
-                .compression_level(Some(4));
-            zip.start_file(format!("{}.npy", name.replace('/', "_")), options)?;
-            let shape = Vec::from_iter(dims.iter().map(u64::to_string)).join(", ");
-            let header =
-                format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': ({shape}), }}");
-            zip.write_all(b"\x93NUMPY\x01\0\x76\0")?;
-            Ok(writeln!(zip, "{header:117}")?)
-        };
-        start(&mut zip, self.key, "|u1", &self.dims)?;
+        let options = SimpleFileOptions::default().compression_level(Some(4));
+        let dims = Vec::from_iter(self.dims.iter().map(|&size| size as usize));
+        start_array::<u8>(&mut zip, self.key, &dims, options)?;
         self.slabs(1024, |_, pixels| Ok(zip.write_all(pixels)?))?;
-        for (name, whole, values) in &self.tables {
-            start(
-                &mut zip,
-                name,
-                if *whole { "<i8" } else { "<f8" },
-                &[self.dims[0], 6],
-            )?;
-            let bytes = |value: &f64| {
-                if *whole {
-                    (value.round() as i64).to_le_bytes()
-                } else {
-                    value.to_le_bytes()
-                }
+        for (name, table) in &self.tables {
+            let (name, dims) = (name.replace('/', "_"), [dims[0], 6]);
+            let bytes = match table {
+                Table::Whole(values) => start_array::<i64>(&mut zip, &name, &dims, options)
+                    .map(|()| bytemuck::cast_slice(values)),
+                Table::Real(values) => start_array::<f64>(&mut zip, &name, &dims, options)
+                    .map(|()| bytemuck::cast_slice(values)),
             };
-            zip.write_all(&Vec::from_iter(values.iter().flat_map(bytes)))?;
+            zip.write_all(bytes?)?;
         }
         Ok(zip.finish()?.into_inner()?.sync_all()?)
     }
