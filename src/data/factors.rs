@@ -35,11 +35,11 @@ impl Factors {
     pub fn table(factors: &[(impl AsRef<str>, usize)], indices: Vec<usize>) -> Result<Self, Error> {
         let grid = Self::grid(factors);
         let (sizes, width) = (&grid.sizes, factors.len());
-        let in_range = indices
-            .iter()
-            .zip(sizes.iter().cycle())
-            .all(|(index, size)| index < size);
-        if width == 0 || !indices.len().is_multiple_of(width) || !in_range {
+        let in_range = |row: &[usize]| row.iter().zip(sizes).all(|(index, size)| index < size);
+        if width == 0
+            || !indices.len().is_multiple_of(width)
+            || !indices.chunks(width).all(in_range)
+        {
             return Err(Error::Invalid(format!(
                 "the indices are not whole rows within the factor sizes {sizes:?}"
             )));

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use fast_image_resize::images::{TypedCroppedImage, TypedImage, TypedImageRef};
 use fast_image_resize::pixels::{U8, U8x3};
 use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer};
+use pulp::Arch;
 
 use crate::data::{Crop, ImageShape, Options, Resample};
 
@@ -42,9 +43,18 @@ impl<'a> Image<'a> {
         match &self.samples {
             Samples::Bytes(bytes) => Some([0.0, bytes.iter().copied().fold(0, u8::max).into()]),
             Samples::Numbers(numbers) => {
-                let finite = numbers.iter().fold(true, |all, x| all & x.is_finite());
-                let fold = |pick: fn(f32, f32) -> f32| numbers.iter().copied().fold(0.0, pick);
-                finite.then(|| [fold(f32::min), fold(f32::max)])
+                // Floats of one sign are in the order of their bits, with NaN last, and integers
+                // can be compared many at a time.
+                let bits = numbers.iter().map(|x| x.to_bits());
+                let ends = Arch::new().dispatch(
+                    #[inline(always)]
+                    || {
+                        let least = bits.clone().fold((-0f32).to_bits(), u32::max);
+                        let greatest = bits.map(u32::cast_signed).fold(0, i32::max);
+                        [least, greatest.cast_unsigned()].map(f32::from_bits)
+                    },
+                );
+                ends.iter().all(|x| x.is_finite()).then_some(ends)
             }
         }
     }
@@ -106,19 +116,34 @@ impl<'a> Image<'a> {
     }
 
     fn bytes(&self, [black, white]: [f32; 2]) -> Cow<'_, [u8]> {
-        let scale = 255.0 / (white - black);
-        // The cast saturates.
-        let level = |value: f32| ((value - black) * scale + 0.5) as u8;
         match &self.samples {
             Samples::Bytes(bytes) if [black, white] == [0.0, 255.0] => Cow::Borrowed(bytes),
             Samples::Bytes(bytes) if [black, white] == [0.0, 1.0] => bytes
                 .iter()
                 .map(|&bit| if bit > 0 { 255 } else { 0 })
                 .collect(),
-            Samples::Bytes(bytes) => bytes.iter().map(|&byte| level(byte.into())).collect(),
-            Samples::Numbers(numbers) => numbers.iter().map(|&number| level(number)).collect(),
+            Samples::Bytes(bytes) => levels(bytes, black, white).into(),
+            Samples::Numbers(numbers) => levels(numbers, black, white).into(),
         }
     }
+}
+
+/// The nearest of 256 levels from black to white.
+fn levels<T: Copy + Into<f32>>(values: &[T], black: f32, white: f32) -> Vec<u8> {
+    let (scale, mut levels) = (255.0 / (white - black), vec![0; values.len()]);
+    Arch::new().dispatch(
+        #[inline(always)]
+        || {
+            for (level, &value) in levels.iter_mut().zip(values) {
+                let whole = ((value.into() - black) * scale + 0.5)
+                    .clamp(0.0, 255.0)
+                    .floor();
+                // Added to 2²³, it is the last bits of the sum. A cast would go one value at a time.
+                *level = (whole + 8_388_608.0).to_bits() as u8;
+            }
+        },
+    );
+    levels
 }
 
 /// Lays pixels of `WITH` channels, of which the last is opacity, over a grey.
@@ -186,4 +211,39 @@ fn resize<P: PixelTrait>(
     };
     let halfway = pass(bytes, [shape.height, shape.width], kept, between);
     pass(&halfway, between, between, sides)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn levels_are_those_of_a_saturating_cast() {
+        let values = Vec::from_iter(
+            (-3000..3000)
+                .map(|k| k as f32 / 2040.0)
+                .chain([1e30, -1e30]),
+        );
+        let cast = values.iter().map(|x| ((x + 1.0) * 127.5 + 0.5) as u8);
+        assert_eq!(levels(&values, -1.0, 1.0), Vec::from_iter(cast));
+    }
+
+    #[test]
+    fn extremes_include_zero_and_notice_any_number_that_is_not_finite() {
+        let extremes = |values: [f32; 3]| {
+            let [height, width, channels] = [1, 1, 3];
+            let shape = ImageShape {
+                height,
+                width,
+                channels,
+            };
+            Image::new(shape, Samples::Numbers(values[..].into()), None).extremes()
+        };
+        assert_eq!(extremes([-2.0, 3.0, -0.5]), Some([-2.0, 3.0]));
+        assert_eq!(extremes([2.0, 3.0, 0.5]), Some([0.0, 3.0]));
+        assert_eq!(extremes([-2.0, -3.0, -0.5]), Some([-3.0, 0.0]));
+        for bad in [f32::NAN, -f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
+            assert_eq!(extremes([-1.0, bad, 1.0]), None);
+        }
+    }
 }

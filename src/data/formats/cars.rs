@@ -1,5 +1,7 @@
 //! Cars3D: a MATLAB file for each car, with its views from every azimuth and elevation.
 
+use std::io::Cursor;
+
 use matfile::{MatFile, NumericData};
 
 use super::array::first_failure;
@@ -44,7 +46,8 @@ pub fn read(collection: &Collection, sink: &Sink) -> Result<Found, Stop> {
     sink.expect(ELEVATIONS * AZIMUTHS * cars.len(), false);
     first_failure(cars.iter().enumerate(), |(car, &member)| {
         let blame = |cause| collection.blame(member, cause);
-        let file = guarded(|| matlab::parse(&collection.read(member)?)).map_err(blame)?;
+        let file =
+            guarded(|| matlab::parse(Cursor::new(collection.read(member)?))).map_err(blame)?;
         let (shape, values) = views(&file).map_err(blame)?;
         let area = shape.height * shape.width;
         values

@@ -1,7 +1,7 @@
 //! MATLAB's files, up to version 7. Their arrays are under 2 GB, and are read whole.
 
 use std::fs::File;
-use std::io::{Cursor, Read};
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use matfile::{MatFile, NumericData};
@@ -12,11 +12,8 @@ use super::{Found, cars, format_of};
 use crate::data::convert::{Sink, Stop};
 use crate::data::{Cause, labels};
 
-pub fn read(path: &Path, mut file: File, sink: &Sink) -> Result<Found, Stop> {
-    let mut contents = Vec::new();
-    file.read_to_end(&mut contents).map_err(Cause::Io)?;
-    let file = parse(&contents)?;
-    drop(contents);
+pub fn read(path: &Path, file: File, sink: &Sink) -> Result<Found, Stop> {
+    let file = parse(file)?;
     if sink.options.data_key.is_none() && cars::views(&file).is_ok() {
         return cars::read(&super::Collection::single(path), sink);
     }
@@ -39,22 +36,29 @@ pub fn read(path: &Path, mut file: File, sink: &Sink) -> Result<Found, Stop> {
     Ok(found)
 }
 
-pub fn parse(contents: &[u8]) -> Result<MatFile, Cause> {
-    format_of(contents, false)?;
+pub fn parse(mut stream: impl Read + Seek) -> Result<MatFile, Cause> {
+    let mut head = Vec::new();
+    (stream.by_ref().take(128).read_to_end(&mut head)).map_err(Cause::Io)?;
+    format_of(&head, false)?;
     // The parser would stop at a variable that is cut short, and say nothing.
-    let big_endian = contents.get(126) == Some(&b'M');
-    let mut end = 128;
-    while let Some(&length) = contents.get(end + 4..).and_then(<[u8]>::first_chunk) {
-        end += 8 + if big_endian {
-            u32::from_be_bytes(length)
-        } else {
-            u32::from_le_bytes(length)
-        } as usize;
-    }
-    if end > contents.len() {
+    if !is_whole(&mut stream, head.get(126) == Some(&b'M')).map_err(Cause::Io)? {
         return Err(Cause::damaged("a variable runs past its end"));
     }
-    MatFile::parse(contents).map_err(|_| Cause::Matlab)
+    MatFile::parse(stream).map_err(|_| Cause::Matlab)
+}
+
+/// Whether each variable ends within the stream, which is then rewound.
+fn is_whole(stream: &mut (impl Read + Seek), big_endian: bool) -> io::Result<bool> {
+    let (all, mut end, mut length) = (stream.seek(SeekFrom::End(0))?, 128, [0; 4]);
+    while end + 8 <= all {
+        stream.seek(SeekFrom::Start(end + 4))?;
+        stream.read_exact(&mut length)?;
+        end += 8 + u64::from(match big_endian {
+            true => u32::from_be_bytes(length),
+            false => u32::from_le_bytes(length),
+        });
+    }
+    stream.rewind().map(|()| end <= all)
 }
 
 fn array<'a>(file: &'a MatFile, name: &str) -> Result<(Header, &'a [u8]), Cause> {

@@ -7,20 +7,64 @@ use super::{folded, ranks};
 /// What spreadsheets and data frames write for a value that is missing.
 const MISSING: [&str; 7] = ["", "na", "n/a", "nan", "null", "-", "?"];
 
-/// Each cell's place among the column's distinct values; or the row of a bad cell, and its fault.
-///
-/// `commas` says that the table's cells are divided by semicolons, as where decimals take a comma.
-pub fn levels<'a>(
-    cells: impl Iterator<Item = &'a str>,
-    commas: bool,
-) -> Result<Vec<u32>, (usize, String)> {
-    let (mut known, mut distinct) = (HashMap::new(), Vec::new());
-    let ids = Vec::from_iter(cells.enumerate().map(|(row, cell)| {
-        *known.entry(cell).or_insert_with(|| {
-            distinct.push((row, cell));
-            distinct.len() - 1
-        })
-    }));
+/// A column with fewer different cells than this is searched, which is quicker than to hash.
+const FEW: usize = 8;
+
+/// Cells, with each text kept once.
+#[derive(Clone, Default)]
+pub struct Column {
+    /// Each row's place in `texts`.
+    rows: Vec<u32>,
+    texts: Vec<Box<str>>,
+    places: HashMap<Box<str>, u32>,
+}
+
+impl Column {
+    pub fn push(&mut self, cell: &str) {
+        let known = if self.texts.len() < FEW {
+            let same = |text: &str| text.bytes().eq(cell.bytes());
+            (self.texts.iter().position(|text| same(text))).map(|place| place as u32)
+        } else {
+            self.places.get(cell).copied()
+        };
+        self.rows.push(known.unwrap_or(self.texts.len() as u32));
+        if known.is_none() {
+            self.places.insert(cell.into(), self.texts.len() as u32);
+            self.texts.push(cell.into());
+        }
+    }
+
+    pub fn cell(&self, row: usize) -> &str {
+        &self.texts[self.rows[row] as usize]
+    }
+
+    /// Whether a later cell has the text of the first.
+    pub fn repeats_first(&self) -> bool {
+        self.rows[1..].contains(&self.rows[0])
+    }
+
+    pub fn drop_first(&mut self) {
+        self.rows.remove(0);
+    }
+
+    /// For each of some rows, the place of its value among theirs; or a bad cell's row, and its fault.
+    ///
+    /// `commas` says that the table's cells are divided by semicolons, as where decimals take a comma.
+    pub fn levels(&self, rows: &[usize], commas: bool) -> Result<Vec<u32>, (usize, String)> {
+        let (mut known, mut distinct) = (vec![None; self.texts.len()], Vec::new());
+        let ids = Vec::from_iter(rows.iter().map(|&row| {
+            *known[self.rows[row] as usize].get_or_insert_with(|| {
+                distinct.push((row, self.cell(row)));
+                distinct.len() as u32 - 1
+            })
+        }));
+        let levels = levels(&distinct, commas)?;
+        Ok(ids.into_iter().map(|id| levels[id as usize]).collect())
+    }
+}
+
+/// [`Column::levels`], of cells that all differ, each with its row.
+fn levels(distinct: &[(usize, &str)], commas: bool) -> Result<Vec<u32>, (usize, String)> {
     let is_missing = |cell: &str| {
         MISSING.iter().any(|word| word.eq_ignore_ascii_case(cell))
             || (cell.starts_with('#')
@@ -37,39 +81,40 @@ pub fn levels<'a>(
             .collect::<Option<Vec<_>>>()
     };
     let has_comma = distinct.iter().any(|(_, cell)| cell.contains(','));
-    let levels = match (read('.').map(|x| ranks(&x)), read(',').map(|x| ranks(&x))) {
-        (Some(point), Some(comma)) if point != comma && (commas || has_comma) => {
-            let (row, cell) = distinct
-                .iter()
-                .find(|(_, cell)| number(cell, '.') != number(cell, ','))
-                .expect("the readings differ");
-            return Err((
-                *row,
-                format!(
-                    "has {cell:?}, which may be a decimal or have a thousands separator; save it without such separators"
-                ),
-            ));
-        }
-        (Some(levels), _) | (None, Some(levels)) => levels,
-        (None, None) => {
-            let (numbers, words): (Vec<&(usize, &str)>, Vec<_>) =
-                distinct.iter().partition(|(_, cell)| is_number(cell));
-            if numbers.len() > words.len() {
-                let stray = words.first().copied().or(distinct
+    Ok(
+        match (read('.').map(|x| ranks(&x)), read(',').map(|x| ranks(&x))) {
+            (Some(point), Some(comma)) if point != comma && (commas || has_comma) => {
+                let (row, cell) = distinct
                     .iter()
-                    .find(|(_, cell)| number(cell, '.').is_none()));
-                let (row, cell) = stray.expect("some cell is no number");
+                    .find(|(_, cell)| number(cell, '.') != number(cell, ','))
+                    .expect("the readings differ");
                 return Err((
                     *row,
-                    format!("has {cell:?}, which is not a number like the others"),
+                    format!(
+                        "has {cell:?}, which may be a decimal or have a thousands separator; save it without such separators"
+                    ),
                 ));
             }
-            ranks(&Vec::from_iter(
-                distinct.iter().map(|(_, cell)| folded(cell)),
-            ))
-        }
-    };
-    Ok(ids.into_iter().map(|id| levels[id]).collect())
+            (Some(levels), _) | (None, Some(levels)) => levels,
+            (None, None) => {
+                let (numbers, words): (Vec<&(usize, &str)>, Vec<_>) =
+                    distinct.iter().partition(|(_, cell)| is_number(cell));
+                if numbers.len() > words.len() {
+                    let stray = words.first().copied().or(distinct
+                        .iter()
+                        .find(|(_, cell)| number(cell, '.').is_none()));
+                    let (row, cell) = stray.expect("some cell is no number");
+                    return Err((
+                        *row,
+                        format!("has {cell:?}, which is not a number like the others"),
+                    ));
+                }
+                ranks(&Vec::from_iter(
+                    distinct.iter().map(|(_, cell)| folded(cell)),
+                ))
+            }
+        },
+    )
 }
 
 pub fn is_number(cell: &str) -> bool {

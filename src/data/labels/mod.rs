@@ -233,7 +233,9 @@ fn folded(text: &str) -> String {
 fn of_columns(columns: Vec<(String, Vec<u32>)>) -> Factors {
     let size = |ranks: &[u32]| ranks.iter().max().map_or(0, |&last| last as usize + 1);
     let factors = Vec::from_iter(columns.iter().map(|(name, ranks)| (name, size(ranks))));
-    let rows = (0..columns[0].1.len())
-        .flat_map(|row| columns.iter().map(move |(_, ranks)| ranks[row] as usize));
-    Factors::table(&factors, rows.collect()).expect("a rank is below the number of levels")
+    let mut rows = Vec::with_capacity(columns[0].1.len() * columns.len());
+    for row in 0..columns[0].1.len() {
+        rows.extend(columns.iter().map(|(_, ranks)| ranks[row] as usize));
+    }
+    Factors::table(&factors, rows).expect("a rank is below the number of levels")
 }

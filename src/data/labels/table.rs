@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use csv::{ReaderBuilder, StringRecord, Trim};
+use csv::{ReaderBuilder, StringRecord};
 
-use super::column::{is_number, levels};
+use super::column::{Column, is_number};
 use super::{folded, of_columns};
 use crate::data::Factors;
 use crate::data::formats::is_picture;
@@ -29,7 +29,7 @@ pub fn read(
         _ => table.by_name(names, notes)?,
     };
     let mut columns = Vec::new();
-    for k in (0..table.width).filter(|&k| Some(k) != key) {
+    for k in (0..table.columns.len()).filter(|&k| Some(k) != key) {
         let (heading, cells) = (table.heading(k), rows.iter().map(|&row| table.cell(row, k)));
         if cells.clone().all(is_picture) || (heading.is_empty() && cells.clone().all(str::is_empty))
         {
@@ -40,9 +40,9 @@ pub fn read(
         } else {
             heading.into()
         };
-        let ranks = levels(cells, table.delimiter == b';').map_err(|(row, fault)| {
-            format!("in line {}, `{name}` {fault}", table.line(rows[row]))
-        })?;
+        let ranks = table.columns[k].levels(&rows, table.delimiter == b';');
+        let ranks = ranks
+            .map_err(|(row, fault)| format!("in line {}, `{name}` {fault}", table.lines[row]))?;
         if !(table.labels_rows(k) && ranks.iter().max() == Some(&(count as u32 - 1))) {
             columns.push((name, ranks));
         }
@@ -55,8 +55,9 @@ pub fn read(
 
 struct Table {
     header: Option<StringRecord>,
-    rows: Vec<StringRecord>,
-    width: usize,
+    columns: Vec<Column>,
+    /// The line of each row in the file.
+    lines: Vec<u64>,
     delimiter: u8,
 }
 
@@ -65,14 +66,24 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
     builder
         .has_headers(false)
         .flexible(true)
-        .trim(Trim::All)
         .delimiter(delimiter);
     // Text in memory, with rows of any length, gives the reader nothing to fail on.
     let all = builder
         .from_reader(text.as_bytes())
         .into_records()
         .flatten();
-    let aligned = all.map(move |record| match delimiter {
+    let trimmed = all.map(|mut record| {
+        // Trimming copies the row, and most rows have no need of it.
+        if !record
+            .as_slice()
+            .bytes()
+            .all(|byte| byte.is_ascii_graphic())
+        {
+            record.trim();
+        }
+        record
+    });
+    let aligned = trimmed.map(move |record| match delimiter {
         b' ' => {
             let mut cells: StringRecord = record.iter().filter(|cell| !cell.is_empty()).collect();
             cells.set_position(record.position().cloned());
@@ -132,50 +143,52 @@ impl Table {
             .nth(2)
             .is_some_and(|row| row.len() > 1 && row.iter().skip(1).all(is_number));
         let delimiter = marked.unwrap_or(if aligned { b' ' } else { b',' });
-        let mut rows = Vec::from_iter(records(text, delimiter));
         let usual = usual_width(text, delimiter).0;
         // CelebA's header, like R's, has no heading over the first column.
         let short =
             |row: &StringRecord| delimiter == b' ' && row.len() + 1 == usual && row.len() > 1;
         // Titles above the table are narrower than it is.
-        let titles = rows
-            .iter()
-            .position(|row| filled(row) >= usual || short(row))
-            .ok_or("it is empty")?;
-        rows.drain(..titles);
-        if short(&rows[0]) {
-            rows[0] = [""].into_iter().chain(&rows[0]).collect();
+        let mut rows =
+            records(text, delimiter).skip_while(|row| filled(row) < usual && !short(row));
+        let mut first = rows.next().ok_or("it is empty")?;
+        if short(&first) {
+            first = [""].into_iter().chain(&first).collect();
         }
-        let first = &rows[0];
-        let numbered = rows.len() == count + 1
+        let mut columns = vec![Column::default(); filled(&first).max(usual)];
+        let (mut lines, mut widths) = (Vec::new(), Vec::new());
+        for row in [first.clone()].into_iter().chain(rows) {
+            let cells = row.iter().chain(std::iter::repeat(""));
+            (columns.iter_mut().zip(cells)).for_each(|(column, cell)| column.push(cell));
+            lines.push(row.position().map_or(0, csv::Position::line));
+            widths.push(filled(&row));
+        }
+        let numbered = lines.len() == count + 1
             && first
                 .iter()
                 .filter(|cell| !cell.is_empty())
                 .zip(0..)
                 .all(|(cell, k): (_, usize)| cell == k.to_string());
         let is_value = |(k, cell): (usize, &str)| {
-            !cell.is_empty()
-                && (is_number(cell)
-                    || is_picture(cell)
-                    || rows[1..].iter().any(|row| row.get(k) == Some(cell)))
+            !cell.is_empty() && (is_number(cell) || is_picture(cell) || columns[k].repeats_first())
         };
-        let header = (numbered || !first.iter().enumerate().any(is_value)).then(|| rows.remove(0));
-        let width = header
-            .as_ref()
-            .map_or(usual, |header| filled(header).max(usual));
-        let table = Self {
-            header,
-            rows,
-            width,
-            delimiter,
-        };
-        match table.rows.iter().position(|row| filled(row) > width) {
-            Some(row) => Err(format!(
-                "line {} has more than the table's {width} columns",
-                table.line(row)
-            )),
-            None => Ok(table),
+        let has_header = numbered || !first.iter().enumerate().any(is_value);
+        let width = if has_header { columns.len() } else { usual };
+        if let Some(row) = widths.iter().position(|&filled| filled > width) {
+            let line = lines[row];
+            return Err(format!(
+                "line {line} has more than the table's {width} columns"
+            ));
         }
+        if has_header {
+            columns.iter_mut().for_each(Column::drop_first);
+            lines.remove(0);
+        }
+        Ok(Self {
+            header: has_header.then_some(first),
+            columns,
+            lines,
+            delimiter,
+        })
     }
 
     fn heading(&self, column: usize) -> &str {
@@ -186,11 +199,7 @@ impl Table {
     }
 
     fn cell(&self, row: usize, column: usize) -> &str {
-        self.rows[row].get(column).unwrap_or("")
-    }
-
-    fn line(&self, row: usize) -> u64 {
-        self.rows[row].position().map_or(0, csv::Position::line)
+        self.columns[column].cell(row)
     }
 
     fn labels_rows(&self, column: usize) -> bool {
@@ -202,10 +211,10 @@ impl Table {
 
     /// A row for each image of an array: in order, or as a column that numbers them says.
     fn by_position(&self, count: usize) -> Result<(Option<usize>, Vec<usize>), String> {
-        if self.rows.len() != count {
+        if self.lines.len() != count {
             return Err(format!(
                 "it has {} rows of values for {count} images",
-                self.rows.len()
+                self.lines.len()
             ));
         }
         let numbering = |k: usize| {
@@ -219,7 +228,7 @@ impl Table {
                 .then_some((Some(k), rows))
         };
         // A heading of the user's own comes after a data frame's blank one, and counts for more.
-        let numbered = (0..self.width)
+        let numbered = (0..self.columns.len())
             .rev()
             .filter(|&k| self.labels_rows(k))
             .find_map(numbering);
@@ -252,7 +261,7 @@ impl Table {
         };
         // A column of small numbers may name pictures by chance, and so may a data frame's index.
         let merit = |&k: &usize| {
-            let some = (0..self.rows.len()).step_by(self.rows.len() / 4096 + 1);
+            let some = (0..self.lines.len()).step_by(self.lines.len() / 4096 + 1);
             let named: std::collections::HashSet<_> =
                 some.clone().filter_map(|row| picture(row, k)).collect();
             (
@@ -262,12 +271,13 @@ impl Table {
                 std::cmp::Reverse(k),
             )
         };
-        let key = (0..self.width)
+        let key = (0..self.columns.len())
             .max_by_key(merit)
             .expect("the table has a column");
         let mut rows = vec![None; names.len()];
         let mut twice = None;
-        for (row, index) in (0..self.rows.len()).filter_map(|row| Some((row, picture(row, key)?))) {
+        for (row, index) in (0..self.lines.len()).filter_map(|row| Some((row, picture(row, key)?)))
+        {
             twice = twice.or(rows[index]
                 .replace(row)
                 .map(|earlier| (index, earlier, row)));
@@ -283,12 +293,10 @@ impl Table {
         if let Some((index, earlier, later)) = twice {
             return Err(format!(
                 "lines {} and {} both name {}",
-                self.line(earlier),
-                self.line(later),
-                names[index]
+                self.lines[earlier], self.lines[later], names[index]
             ));
         }
-        let spare = self.rows.len() - names.len();
+        let spare = self.lines.len() - names.len();
         notes.extend(
             (spare > 0).then(|| format!("{spare} of its rows name no picture that is here")),
         );
