@@ -147,7 +147,9 @@ def test_tensorboard_has_each_step_once(folder, fast):
                     break
                 time.sleep(0.2)
             for tag, points in expected.items():
-                found = [(step, value) for _, step, value in get(f"scalars?run=.&tag={tag}")]
+                events = get(f"scalars?run=.&tag={tag}")
+                assert all(0 < time.time() - when < 3600 for when, _, _ in events)
+                found = [(step, value) for _, step, value in events]
                 assert found == [(step, float(np.float32(value))) for step, value in points]
         finally:
             server.terminate()

@@ -22,7 +22,9 @@ def train(arguments, fault=()):
 
 
 def files():
-    return {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file()}
+    found = {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file()}
+    # The events' clock times differ, and are of one width.
+    return {path: len(data) if "tfevents" in path.name else data for path, data in found.items()}
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,8 @@ impl Trained {
             session.set(name, &array.shape, &array.data)?;
         }
         Ok(Inference {
-            about: self.clone(),
+            about: self.at(self.step, Weights::new()),
+            parameters: self.weights.keys().cloned().collect(),
             model,
             precision: device.precision(),
             plans: HashMap::new(),
@@ -96,7 +97,9 @@ impl Trained {
 
 /// A trained model on a device. It involves no noise, and a row's result does not depend on the others.
 pub struct Inference {
+    /// Without its weights, which the session has under the names in `parameters`.
     pub(crate) about: Trained,
+    parameters: Vec<String>,
     pub(crate) model: Box<dyn Model>,
     pub(crate) precision: Precision,
     /// Those of [`evaluate`](Self::evaluate), by their names and the shapes of their inputs.
@@ -229,6 +232,12 @@ impl Inference {
         (0..results.get())
             .map(|k| Ok(self.session.get(&output(k))?))
             .collect()
+    }
+
+    /// A copy of the weights.
+    pub(crate) fn weights(&self) -> Result<Weights, Error> {
+        let copy = |name: &String| Ok((name.clone(), self.session.get(name)?));
+        self.parameters.iter().map(copy).collect()
     }
 
     pub(crate) fn expect_images(&self, data: &dyn Dataset, indices: &[usize]) -> Result<(), Error> {

@@ -273,7 +273,7 @@ impl<'a> Survey<'a> {
 
     pub fn finish(self) -> Result<Diagnosis, Error> {
         let (about, settings) = (&self.model.about, &self.model.about.settings);
-        let decoder = self.model.model.reference_decoder(&about.weights)?;
+        let decoder = self.model.model.reference_decoder(&self.model.weights()?)?;
         let gain = self.gain.mean(0).value;
         let audit = Audit::of(&self.audited, &self.generators, &*decoder, gain)?;
         audit.check(settings.audit_tolerance, self.model.precision, about.step)?;

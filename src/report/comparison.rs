@@ -7,9 +7,11 @@ use super::html::{escape, table};
 use super::page::{Figure, Page, excused};
 use super::pairs::heat_map;
 use super::phases;
-use super::pictures::{RECONSTRUCTIONS, image_heads, reconstruction_rows};
+use super::pictures::{image_heads, reconstruction_rows};
+use super::sample::{Reconstructions, Sample};
 use super::study::Study;
 use super::words::{number, with_error};
+use crate::data::Dataset;
 use crate::diagnostics::{Class, Diagnosis};
 use crate::export::Table;
 use crate::{Error, Summary};
@@ -34,15 +36,21 @@ fn label(place: usize, study: &Study) -> String {
 }
 
 fn recon(study: &Study) -> Option<f64> {
-    Summary::new(&study.history.model, &study.history.records).recon
+    Summary::new(&study.history.model, &study.history.curves).recon
 }
 
-pub fn section(page: &mut Page, studies: &mut [Study]) -> Result<String, Error> {
+/// `images` has each run's reconstructions of the first run's images `shown`.
+pub fn section(
+    page: &mut Page,
+    studies: &[Study],
+    shown: &[usize],
+    images: Vec<Option<Reconstructions>>,
+) -> Result<String, Error> {
     let mut html = format!("<p>{}</p>\n", verdict(studies));
     html += &measures(page, studies)?;
     html += &curves(page, studies);
     html += &swaps(page, studies);
-    Ok(html + &reconstructions(page, studies)?)
+    Ok(html + &reconstructions(page, studies, shown, images))
 }
 
 fn verdict(studies: &[Study]) -> String {
@@ -114,7 +122,7 @@ fn measures(page: &mut Page, studies: &[Study]) -> Result<String, Error> {
         }),
         row("reconstruction loss", &|study| recon(study).map(number)),
         row("active latents", &|study| {
-            let latents = &study.sample.latents;
+            let latents = &study.latents;
             Some(format!(
                 "{} of {}",
                 latents.iter().filter(|l| !l.collapsed).count(),
@@ -185,7 +193,7 @@ fn curves(page: &mut Page, studies: &[Study]) -> String {
     }
     let steps = studies
         .iter()
-        .map(|study| study.history.steps())
+        .map(|study| study.history.curves.steps())
         .max()
         .unwrap_or(0);
     let boundaries = BTreeSet::from_iter(
@@ -241,21 +249,27 @@ fn swaps(page: &mut Page, studies: &[Study]) -> String {
     })
 }
 
-/// The first run's images, as each run whose images have their shape gives them back.
-fn reconstructions(page: &mut Page, studies: &mut [Study]) -> Result<String, Error> {
-    let first = &studies[0].sample;
-    let (data, shown) = (
-        first.data,
-        Vec::from_iter(first.indices.iter().copied().take(RECONSTRUCTIONS)),
-    );
+/// Some images as a run gives them back, if they have the shape of its own.
+pub fn reconstruct(
+    sample: &mut Sample,
+    data: &dyn Dataset,
+    shown: &[usize],
+) -> Result<Option<Reconstructions>, Error> {
+    if sample.data.shape() != data.shape() {
+        return Ok(None);
+    }
+    Ok(excused(sample.reconstruct(data, shown))?.ok())
+}
+
+fn reconstructions(
+    page: &mut Page,
+    studies: &[Study],
+    shown: &[usize],
+    images: Vec<Option<Reconstructions>>,
+) -> String {
     let (mut rows, mut numbers) = (Vec::new(), Vec::new());
-    for (place, study) in studies.iter_mut().enumerate() {
-        if study.sample.data.shape() != data.shape() {
-            continue;
-        }
-        let Ok(found) = excused(study.sample.reconstruct(data, &shown))? else {
-            continue;
-        };
+    for (place, (study, found)) in studies.iter().zip(images).enumerate() {
+        let Some(found) = found else { continue };
         if rows.is_empty() {
             rows.push(Row::new("input", found.inputs.clone()));
         }
@@ -272,18 +286,18 @@ fn reconstructions(page: &mut Page, studies: &mut [Study]) -> Result<String, Err
     }
     // The inputs and one run's two rows are no comparison.
     if rows.len() <= 3 {
-        return Ok(String::new());
+        return String::new();
     }
     let sheet = Sheet {
-        heads: image_heads(&shown),
+        heads: image_heads(shown),
         rows,
         ..Sheet::default()
     };
-    Ok(page.figure(Figure {
+    page.figure(Figure {
         name: "comparison-reconstructions",
         title: "Reconstructions",
         caption: "Run A's images through each model, with each pixel's worst channel in red and the summed squared error.",
         canvas: sheet.draw(),
         numbers: Table::new("run index squared_error", numbers),
-    }))
+    })
 }

@@ -11,7 +11,7 @@ use crate::diagnostics::{Audit, Class, Diagnosis, Pair};
 use crate::settings::Likelihood;
 use crate::{Error, Precision, Summary};
 
-pub fn summary(study: &Study) -> String {
+pub fn summary(study: &Study, sample: &Sample) -> String {
     let (history, found) = (&study.history, study.found());
     let failure = study
         .diagnosis
@@ -31,7 +31,7 @@ pub fn summary(study: &Study) -> String {
             plain(found.and_then(|found| found.ranking.words())),
             plain(detection_words(&study.detections)),
         ],
-        vec![loss(history), Some(usage(&study.sample))],
+        vec![loss(history), Some(usage(sample))],
     ];
     let point = |sentences: Vec<Option<String>>| {
         let text = Vec::from_iter(sentences.into_iter().flatten()).join(" ");
@@ -40,7 +40,7 @@ pub fn summary(study: &Study) -> String {
     format!(
         "<ul>\n{}</ul>\n<p>{} {}</p>",
         points.into_iter().filter_map(point).collect::<String>(),
-        data(study),
+        data(study, sample),
         progress(history)
     )
 }
@@ -99,7 +99,10 @@ fn ratio(history: &History, found: &Diagnosis) -> String {
     };
     let mut text = format!("<strong>R̄ is {shown} at the calibrated C</strong> of {c}. {verdict}");
     let boundary = history.schedule.phase1_steps;
-    let before = history.diagnostics().find(|&(step, _)| step >= boundary);
+    let before = history
+        .curves
+        .diagnostics()
+        .find(|&(step, _)| step >= boundary);
     if let Some((_, before)) = before.filter(|_| found.step > boundary) {
         text += &format!(
             " It was {} on the last batch of Phase 1. At the adapted C of {} it is {}.",
@@ -125,7 +128,7 @@ fn loss(history: &History) -> Option<String> {
     };
     Some(format!(
         "<strong>The reconstruction loss is {}</strong> over the last steps ({kind}, summed over an image).",
-        number(Summary::new(&history.model, &history.records).recon?)
+        number(Summary::new(&history.model, &history.curves).recon?)
     ))
 }
 
@@ -148,7 +151,7 @@ fn usage(sample: &Sample) -> String {
     text + "."
 }
 
-fn data(study: &Study) -> String {
+fn data(study: &Study, sample: &Sample) -> String {
     let model = &study.history.model;
     let mut text = format!(
         "Training data: <strong>{}</strong>, {} of {}.",
@@ -156,7 +159,7 @@ fn data(study: &Study) -> String {
         count(model.images as u64, "image"),
         model.image
     );
-    let shown = study.sample.data.description();
+    let shown = sample.data.description();
     if shown != model.data {
         text += &format!(
             " The pictures and measurements are from <strong>{}</strong>.",
@@ -173,7 +176,7 @@ fn data(study: &Study) -> String {
 }
 
 fn progress(history: &History) -> String {
-    let (done, saved, schedule) = (history.steps(), history.model.step, history.schedule);
+    let (done, saved, schedule) = (history.curves.steps(), history.model.step, history.schedule);
     let (all, phase1) = (count(schedule.steps, "step"), schedule.phase1_steps);
     let mut text = if saved >= schedule.steps {
         format!(
@@ -200,7 +203,7 @@ fn progress(history: &History) -> String {
 /// The worst disagreements with the reference.
 pub fn audit(study: &Study) -> String {
     let history = &study.history;
-    let (logged, settings) = (history.diagnostics(), &history.model.settings);
+    let (logged, settings) = (history.curves.diagnostics(), &history.model.settings);
     let (tolerance, precision) = (
         settings.audit_tolerance,
         settings.precision.unwrap_or(Precision::F32),
@@ -215,7 +218,7 @@ pub fn audit(study: &Study) -> String {
             "<p>At each diagnostic of training, the f64 reference recomputes a few live samples of G, D and Δ. \
              Over {} in the log, the worst relative disagreement was <strong>{}</strong>, in {term} at step {}. \
              In {precision}, one above {} in G or D, or above {} in Δ, stops training and is not logged.</p>",
-            count(history.diagnostics().count() as u64, "audit"),
+            count(history.curves.diagnostics().count() as u64, "audit"),
             number(error),
             HumanCount(step),
             number(tolerance),

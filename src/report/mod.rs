@@ -34,7 +34,7 @@ pub(crate) mod words;
 use std::path::{Path, PathBuf};
 
 use crate::data::Dataset;
-use crate::train::Record;
+pub use crate::run::Curves;
 use crate::{Error, Inference};
 use page::Page;
 use study::Study;
@@ -51,7 +51,7 @@ pub struct Subject<'d> {
     /// The model.
     pub model: Inference,
     /// The log of its training. It may be empty, or ahead of the model.
-    pub records: Vec<Record>,
+    pub curves: Curves,
     /// The images to measure and to show.
     pub data: &'d dyn Dataset,
 }
@@ -75,38 +75,51 @@ pub struct Options<'d> {
 /// subject or no image; [`Error::Backend`] if the device fails; [`Error::File`] if a file cannot be
 /// written. Any earlier page is then unchanged.
 pub fn write(subjects: Vec<Subject>, folder: &Path, options: &Options) -> Result<PathBuf, Error> {
-    let first = subjects.first();
+    let several = subjects.len() > 1;
+    let mut subjects = subjects.into_iter();
+    let first = subjects.next();
     let first = first.ok_or_else(|| Error::Input("there is no run to report on".into()))?;
     if let Some(images) = options.unfamiliar {
         first.model.expect_images(images, &[])?;
     }
-    let studies = subjects.into_iter().map(|each| Study::new(each, options));
-    let mut studies = studies.collect::<Result<Vec<_>, _>>()?;
-    let mut page = Page::default();
-    let title = match &studies[..] {
-        [only] => only.name.clone(),
-        all => format!("{} runs compared", all.len()),
-    };
-    if studies.len() > 1 {
-        page.section("Comparison", |page| comparison::section(page, &mut studies))?;
-    }
-    let several = studies.len() > 1;
-    let study = &mut studies[0];
-    study.detect(options)?;
-    let heading = if several {
-        "Run A in detail"
+    let (first, mut sample) = Study::new(first, options)?;
+    let (mut studies, sample, mut page) = (vec![first], &mut sample, Page::default());
+    let (title, heading) = if several {
+        let (data, shown) = (
+            sample.data,
+            Vec::from_iter(
+                sample
+                    .indices
+                    .iter()
+                    .copied()
+                    .take(pictures::RECONSTRUCTIONS),
+            ),
+        );
+        let mut images = vec![comparison::reconstruct(sample, data, &shown)?];
+        // Each other model, with all of its plans, is dropped before the next is measured.
+        for subject in subjects {
+            let (study, mut own) = Study::new(subject, options)?;
+            images.push(comparison::reconstruct(&mut own, data, &shown)?);
+            studies.push(study);
+        }
+        page.section("Comparison", |page| {
+            comparison::section(page, &studies, &shown, images)
+        })?;
+        let title = format!("{} runs compared", studies.len());
+        (title, "Run A in detail")
     } else {
-        "What was found"
+        (studies[0].name.clone(), "What was found")
     };
-    page.section(heading, |_| Ok(findings::summary(study)))?;
+    let study = &mut studies[0];
+    study.detect(sample, options)?;
+    page.section(heading, |_| Ok(findings::summary(study, sample)))?;
 
     let Study {
         history,
-        sample,
         diagnosis,
         detections,
         ..
-    } = study;
+    } = &*study;
     if let Some(Ok(found)) = diagnosis {
         page.section("Where order matters", |page| {
             Ok(explorer::section(page, sample, found)? + &pairs::section(page, found))

@@ -4,7 +4,7 @@ use super::draw::{Anchor, Axis, Canvas, Cell, Chart, HeatMap, Line, Pen, Scale};
 use super::html::{heads, table};
 use super::page::{Figure, Page};
 use super::words::{count, with_error};
-use crate::diagnostics::{Class, Diagnosis, Pair, THRESHOLD, missed};
+use crate::diagnostics::{Class, Diagnosis, Pair, THRESHOLD};
 use crate::export::Table;
 
 const PANEL: f64 = 200.0;
@@ -154,12 +154,12 @@ fn screening(page: &mut Page, found: &Diagnosis) -> String {
     let mut ranked: Vec<_> = found.pairs.iter().collect();
     ranked.sort_by(|a, b| b.d.total_cmp(&a.d));
     let beyond = |value: &dyn Fn(&Pair) -> f64| {
-        let values: Vec<_> = ranked.iter().map(|pair| value(pair)).collect();
-        let share = |top: usize| {
-            let kept: Vec<_> = (0..values.len()).map(|rank| rank < top).collect();
-            missed(values.iter().copied(), &kept)
-        };
-        (0..=ranked.len()).map(share).collect::<Vec<_>>()
+        let mut rests = vec![0.0; ranked.len() + 1];
+        for (rank, pair) in ranked.iter().enumerate().rev() {
+            rests[rank] = rests[rank + 1] + value(pair);
+        }
+        let all = rests[0].max(f64::MIN_POSITIVE);
+        rests.iter().map(|rest| rest / all).collect::<Vec<_>>()
     };
     let (violation, swap) = (
         beyond(&|pair| pair.violation(c)),

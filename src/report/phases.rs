@@ -47,10 +47,11 @@ pub fn panels(
 
 pub fn section(page: &mut Page, history: &History) -> String {
     let boundary = history
+        .curves
         .diagnostics()
         .next()
         .map(|_| history.schedule.phase1_steps);
-    let Some((canvas, numbers)) = panels(&lines(history), history.steps(), boundary) else {
+    let Some((canvas, numbers)) = panels(&lines(history), history.curves.steps(), boundary) else {
         return "<p>There are no steps to plot.</p>".into();
     };
     let about_c = match (boundary, history.calibrated_c()) {
@@ -64,6 +65,7 @@ pub fn section(page: &mut Page, history: &History) -> String {
         }
     };
     let last = history
+        .curves
         .diagnostics()
         .next_back()
         .and_then(|(_, at)| at.missed);
@@ -88,7 +90,10 @@ pub fn lines(history: &History) -> [Vec<Line>; 3] {
     let (calibrated, epsilon) = (history.calibrated_c(), history.model.settings.epsilon);
     let c = |at: &Diagnostic| calibrated.unwrap_or(at.c_calibrated);
     let line = |label, pen, from: u64, value: &dyn Fn(&Diagnostic) -> f64| {
-        let shown = history.diagnostics().filter(|&(step, _)| step >= from);
+        let shown = history
+            .curves
+            .diagnostics()
+            .filter(|&(step, _)| step >= from);
         Line::new(label, pen, shown.map(|(step, at)| (step as f64, value(at))))
     };
     let [bound, ratio] = match calibrated {
@@ -96,9 +101,8 @@ pub fn lines(history: &History) -> [Vec<Line>; 3] {
         None => ["provisional C × mean D", "at the provisional C"],
     };
     let phase2 = history.schedule.phase1_steps + 1;
-    let own_steps = history.records.iter().filter(|record| !record.g_hat);
-    let recon = own_steps
-        .filter_map(|record| Some((record.step as f64, (*record.terms.get("recon")?).into())));
+    let recon = history.curves.recon.iter();
+    let recon = recon.map(|&(step, loss)| (step as f64, loss.into()));
     [
         vec![
             line("mean Δ", Pen::BLUE, 0, &|at| at.pairs.overall().1),
@@ -170,7 +174,10 @@ mod tests {
                     },
                 }),
             });
-        lines(&History::new(model, records[..done].into()))
+        lines(&History::new(
+            model,
+            records.into_iter().take(done).collect(),
+        ))
     }
 
     fn values(line: &Line) -> Vec<f64> {

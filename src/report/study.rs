@@ -2,10 +2,9 @@
 
 use super::page::excused;
 use super::sample::Sample;
-use super::{Options, Subject};
-use crate::diagnostics::{self, Corrupted, Corruption, Detection, Diagnosis};
-use crate::model::Weights;
-use crate::train::{Calibration, Diagnostic, Record, Schedule};
+use super::{Curves, Options, Subject};
+use crate::diagnostics::{self, Corrupted, Corruption, Detection, Diagnosis, Latent};
+use crate::train::{Calibration, Schedule};
 use crate::{Error, Trained};
 
 /// Diagnosing an image costs about ten times as much as training on it. So this many trained on,
@@ -13,21 +12,22 @@ use crate::{Error, Trained};
 const TRAINED_PER_DIAGNOSED: u64 = 100;
 const FEWEST_IMAGES: usize = 16;
 
-pub struct Study<'d> {
+pub struct Study {
     pub name: String,
     pub history: History,
-    pub sample: Sample<'d>,
+    pub latents: Vec<Latent>,
     /// `None` for a model with no generators, and the cause if it could not be measured.
     pub diagnosis: Option<Result<Diagnosis, String>>,
     pub detections: Vec<Detection>,
 }
 
-impl<'d> Study<'d> {
-    pub fn new(subject: Subject<'d>, options: &Options) -> Result<Self, Error> {
+impl Study {
+    /// With the model and its images, which the sections draw from.
+    pub fn new<'d>(subject: Subject<'d>, options: &Options) -> Result<(Self, Sample<'d>), Error> {
         let (data, about) = (subject.data, &subject.model.about);
-        let history = History::new(about.at(about.step, Weights::new()), subject.records);
+        let history = History::new(about.clone(), subject.curves);
         let mut wanted = diagnostics::Options {
-            calibration: Calibration::logged(about, &history.records),
+            calibration: Calibration::logged(about, &history.curves.measured),
             ..Default::default()
         };
         let earned = about.step.saturating_mul(about.settings.batch as u64) / TRAINED_PER_DIAGNOSED;
@@ -44,13 +44,14 @@ impl<'d> Study<'d> {
             // One page must not call a latent both active and collapsed.
             sample.latents.clone_from(&found.latents);
         }
-        Ok(Self {
+        let study = Self {
             name: subject.name,
             history,
-            sample,
+            latents: sample.latents.clone(),
             diagnosis,
             detections: Vec::new(),
-        })
+        };
+        Ok((study, sample))
     }
 
     pub fn found(&self) -> Option<&Diagnosis> {
@@ -58,16 +59,16 @@ impl<'d> Study<'d> {
     }
 
     /// Asks the uncertainty to spot the user's unfamiliar images, and corrupted ones.
-    pub fn detect(&mut self, options: &Options) -> Result<(), Error> {
+    pub fn detect(&mut self, sample: &mut Sample, options: &Options) -> Result<(), Error> {
         let Some(Ok(found)) = &self.diagnosis else {
             return Ok(());
         };
-        let (model, count) = (&mut self.sample.model, found.scores.len());
+        let (model, count) = (&mut sample.model, found.scores.len());
         if let Some(images) = options.unfamiliar {
             self.detections.push(model.detection(found, images, count)?);
         }
         for kind in Corruption::ALL {
-            let images = Corrupted(self.sample.data, kind);
+            let images = Corrupted(sample.data, kind);
             // These may give latents past f32's range. The page lists the kinds that did not.
             let detection = model.detection(found, &images, count.div_ceil(2));
             self.detections.extend(excused(detection)?);
@@ -80,34 +81,22 @@ impl<'d> Study<'d> {
 pub struct History {
     /// Without its weights.
     pub model: Trained,
-    pub records: Vec<Record>,
+    pub curves: Curves,
     pub schedule: Schedule,
 }
 
 impl History {
-    pub fn new(model: Trained, records: Vec<Record>) -> Self {
+    pub fn new(model: Trained, curves: Curves) -> Self {
         Self {
             schedule: Schedule::new(&model.settings, model.images),
             model,
-            records,
+            curves,
         }
-    }
-
-    /// The number of steps in the log.
-    pub fn steps(&self) -> u64 {
-        self.records.last().map_or(0, |record| record.step)
-    }
-
-    /// Each diagnostic, with its step.
-    pub fn diagnostics(&self) -> impl DoubleEndedIterator<Item = (u64, &Diagnostic)> {
-        self.records
-            .iter()
-            .filter_map(|record| Some((record.step, record.diagnostic.as_ref()?)))
     }
 
     /// C as calibrated, once Phase 1 has ended.
     pub fn calibrated_c(&self) -> Option<f64> {
-        let (step, last) = self.diagnostics().next_back()?;
+        let (step, last) = self.curves.diagnostics().next_back()?;
         (step >= self.schedule.phase1_steps).then_some(last.c_calibrated)
     }
 }

@@ -101,7 +101,12 @@ impl Trained {
     }
 
     pub(super) fn from_bytes(bytes: &[u8]) -> Result<Self, Unusable> {
-        Ok(deserialize(bytes)?.0)
+        Ok(deserialize(bytes, true)?.0)
+    }
+
+    /// As [`from_bytes`](Self::from_bytes), with the same checks, but without the weights.
+    pub(super) fn outline(bytes: &[u8]) -> Result<Self, Unusable> {
+        Ok(deserialize(bytes, false)?.0)
     }
 }
 
@@ -162,7 +167,15 @@ impl Checkpoint {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Unusable> {
-        let (model, training, variables) = deserialize(bytes)?;
+        Self::of(deserialize(bytes, true)?)
+    }
+
+    /// As [`from_bytes`](Self::from_bytes), with the same checks, but without any tensor.
+    pub fn outline(bytes: &[u8]) -> Result<Self, Unusable> {
+        Self::of(deserialize(bytes, false)?)
+    }
+
+    fn of((model, training, variables): Contents) -> Result<Self, Unusable> {
         let damaged = |cause: &str| Unusable::Damaged(cause.into());
         let training = training.ok_or_else(|| damaged("this is a model, not a checkpoint"))?;
         if doublings_for(lie::range(training.doublings)).is_none() {
@@ -227,12 +240,12 @@ fn serialize(
 
 type Contents = (Trained, Option<Training>, Weights);
 
-fn deserialize(bytes: &[u8]) -> Result<Contents, Unusable> {
+fn deserialize(bytes: &[u8], with_tensors: bool) -> Result<Contents, Unusable> {
     let (format, json) = stamped(bytes).map_err(Unusable::Damaged)?;
     if format > CHECKSUMMED {
         return Err(Unusable::Newer(format));
     }
-    contents(bytes, &json).map_err(Unusable::Damaged)
+    contents(bytes, &json, with_tensors).map_err(Unusable::Damaged)
 }
 
 /// A file's format, and the JSON that gives it.
@@ -245,7 +258,7 @@ fn stamped(bytes: &[u8]) -> Result<(u32, String), Cause> {
     Ok((format, json.clone()))
 }
 
-fn contents(bytes: &[u8], json: &str) -> Result<Contents, Cause> {
+fn contents(bytes: &[u8], json: &str, with_tensors: bool) -> Result<Contents, Cause> {
     let header: Header = serde_json::from_str(json)?;
     if (header.format != PLAIN || header.crc32.is_some())
         && checksum(bytes).is_none_or(|(place, digits)| bytes[place] != *digits.as_bytes())
@@ -278,6 +291,9 @@ fn contents(bytes: &[u8], json: &str) -> Result<Contents, Cause> {
         }
         if tensor.data().is_empty() {
             return Err(format!("`{name}` is empty").into());
+        }
+        if !with_tensors {
+            continue;
         }
         let array = Array::new(tensor.shape(), bytemuck::pod_collect_to_vec(tensor.data()));
         match name.strip_prefix(STATE_PREFIX) {

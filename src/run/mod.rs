@@ -2,6 +2,7 @@
 
 mod change;
 mod checkpoint;
+mod curves;
 mod events;
 mod files;
 mod fingerprint;
@@ -19,6 +20,7 @@ use std::path::{Path, PathBuf};
 
 use lievae_backend::Device;
 
+pub use curves::Curves;
 pub(crate) use files::{write_atomically, write_bytes};
 pub use start::BranchImages;
 pub use summary::Summary;
@@ -28,8 +30,8 @@ use crate::model::Model;
 use crate::report::Subject;
 use crate::train::{Calibration, Record, Schedule};
 use crate::{Error, Settings, Trained, report};
-use log::Lines;
-use store::Found;
+use checkpoint::Checkpoint;
+use store::{Found, Parse};
 
 const CONFIG: &str = "config.toml";
 const METRICS: &str = "metrics.jsonl";
@@ -75,7 +77,7 @@ impl Run {
     /// # Errors
     /// [`Error::File`] if no checkpoint is whole, or one cannot be read or has a newer format.
     pub fn settings(&self) -> Result<Settings, Error> {
-        match self.newest()? {
+        match self.newest(Checkpoint::outline)? {
             Some(checkpoint) => Ok(checkpoint.state.model.settings),
             None => Settings::read(&self.path(CONFIG), None),
         }
@@ -86,7 +88,11 @@ impl Run {
     /// # Errors
     /// Those of [`Trained::load`].
     pub fn model(&self) -> Result<Trained, Error> {
-        let cause = match self.find(MODEL, Trained::from_bytes)? {
+        self.model_as(Trained::from_bytes)
+    }
+
+    fn model_as(&self, parse: Parse<Trained>) -> Result<Trained, Error> {
+        let cause = match self.find(MODEL, parse)? {
             Found::Whole(model) => return Ok(model),
             Found::Damaged(cause) => cause.to_string(),
             Found::Absent => format!("there is no {MODEL}"),
@@ -105,12 +111,13 @@ impl Run {
         if [CHECKPOINT, PREVIOUS]
             .iter()
             .all(|name| !self.path(name).exists())
-            && let Found::Whole(model) = self.find(MODEL, Trained::from_bytes)?
+            && let Found::Whole(model) = self.find(MODEL, Trained::outline)?
             && model.step >= Schedule::new(&model.settings, model.images).steps
         {
             return Ok(true);
         }
-        Ok(self.newest()?.is_some_and(|newest| newest.is_finished()))
+        let newest = self.newest(Checkpoint::outline)?;
+        Ok(newest.is_some_and(|newest| newest.is_finished()))
     }
 
     /// Every step so far, but for any whose line of the log is lost or damaged.
@@ -118,7 +125,12 @@ impl Run {
     /// # Errors
     /// [`Error::File`] if the log cannot be read, or has a newer format.
     pub fn records(&self) -> Result<Vec<Record>, Error> {
-        Ok(Lines::read(&self.path(METRICS))?.records_until(u64::MAX))
+        let mut records = Vec::new();
+        log::each_line(&self.path(METRICS), 0, |line, _, _| {
+            records.push(line.into());
+            Ok(())
+        })?;
+        Ok(records)
     }
 
     /// How the run stands.
@@ -126,7 +138,9 @@ impl Run {
     /// # Errors
     /// [`Error::File`] if the model or the log cannot be read.
     pub fn summary(&self) -> Result<Summary, Error> {
-        Ok(Summary::new(&self.model()?, &self.records()?))
+        let model = self.model_as(Trained::outline)?;
+        let end = Curves::read_end(&self.path(METRICS), Summary::has_enough)?;
+        Ok(Summary::new(&model, &end))
     }
 
     /// C at the step of the saved model; `None` if that has not finished Phase 1.
@@ -134,7 +148,10 @@ impl Run {
     /// # Errors
     /// [`Error::File`] if the model or the log cannot be read.
     pub fn calibration(&self) -> Result<Option<Calibration>, Error> {
-        Ok(Calibration::logged(&self.model()?, &self.records()?))
+        let model = self.model_as(Trained::outline)?;
+        let reaches_back = |end: &Curves| end.diagnostics().any(|(step, _)| step <= model.step);
+        let end = Curves::read_end(&self.path(METRICS), reaches_back)?;
+        Ok(Calibration::logged(&model, &end.measured))
     }
 
     /// The run as [`report::write`] takes it, named by its folder, with pictures of `data`.
@@ -148,7 +165,7 @@ impl Run {
         Ok(Subject {
             name: self.folder.components().as_path().display().to_string(),
             model: model.on(device)?,
-            records: Lines::read(&self.path(METRICS))?.records_until(steps),
+            curves: Curves::read(&self.path(METRICS), 0, steps)?,
             data,
         })
     }

@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
 use super::checkpoint::Checkpoint;
-use super::files::write_bytes;
+use super::files::{if_present, write_bytes};
 use super::lock::Lock;
-use super::log::Lines;
-use super::{Build, CHECKPOINT, CONFIG, METRICS, MODEL, PHASE1, PREVIOUS, REPORT, Run, memory};
+use super::log::{self, Index};
+use super::{
+    Build, CHECKPOINT, CONFIG, EVENTS, METRICS, MODEL, PHASE1, PREVIOUS, REPORT, Run, memory,
+};
 use crate::data::{Dataset, ImageShape};
 use crate::model::Model;
 use crate::train::State;
@@ -57,7 +59,7 @@ impl Run {
         Self::begin(
             folder.into(),
             &first_checkpoint(settings, data, &build)?,
-            &[],
+            None,
         )
     }
 
@@ -105,8 +107,10 @@ impl Run {
             ));
         }
         branch.expect_images(data, &AtomicBool::new(false))?;
-        let log = Lines::read(&checkpoint.with_file_name(METRICS))?;
-        Self::begin(folder.into(), &branch, &log.text_until(step))
+        let log = checkpoint.with_file_name(METRICS);
+        // A log that cannot be read is refused before the folder is made.
+        Index::read(&log)?;
+        Self::begin(folder.into(), &branch, Some(&log))
     }
 
     /// The path of the checkpoint from the end of Phase 1.
@@ -117,7 +121,7 @@ impl Run {
         if self.path(PHASE1).exists() {
             return Ok(self.path(PHASE1));
         }
-        match self.newest()? {
+        match self.newest(Checkpoint::outline)? {
             Some(newest) if newest.step() == newest.schedule().phase1_steps => {
                 Ok(self.path(CHECKPOINT))
             }
@@ -128,7 +132,7 @@ impl Run {
         }
     }
 
-    fn begin(folder: PathBuf, first: &Checkpoint, log: &[u8]) -> Result<Self, Error> {
+    fn begin(folder: PathBuf, first: &Checkpoint, log: Option<&Path>) -> Result<Self, Error> {
         let (run, config) = (Self { folder }, first.config()?);
         if run.folder.is_file() {
             return Err(Error::at(&run.folder)(
@@ -141,7 +145,12 @@ impl Run {
         let _lock = Lock::take(&run.folder)?;
         run.expect_free(&config, first.step())?;
         run.write_config(first)?;
-        write_bytes(&run.path(METRICS), log)?;
+        match log {
+            Some(log) => log::copy_until(log, first.step(), &run.path(METRICS))?,
+            None => write_bytes(&run.path(METRICS), &[])?,
+        }
+        let events = run.path(EVENTS);
+        if_present(fs::remove_file(&events)).map_err(Error::at(&events))?;
         run.save(first)?;
         Ok(run)
     }

@@ -8,12 +8,15 @@ use std::fs;
 use super::checkpoint::{Checkpoint, Unusable};
 use super::files::{Draft, aside, if_present, sync_folder, write_bytes};
 use super::lock::Lock;
-use super::log::Lines;
+use super::log::Index;
 use super::progress::warn;
 use super::start::BRANCHED;
 use super::{CHECKPOINT, CONFIG, METRICS, MODEL, PHASE1, PREVIOUS, Run};
 use crate::train::Schedule;
 use crate::{Error, Settings, Trained};
+
+/// Reads the bytes of a file of a run.
+pub(super) type Parse<T> = fn(&[u8]) -> Result<T, Unusable>;
 
 /// What a file of a run turned out to hold.
 pub(super) enum Found<T> {
@@ -41,11 +44,7 @@ impl Checkpoint {
 
 impl Run {
     /// A file that cannot be read just now, or is too new, is an error and not damage.
-    pub(super) fn find<T>(
-        &self,
-        name: &str,
-        parse: fn(&[u8]) -> Result<T, Unusable>,
-    ) -> Result<Found<T>, Error> {
+    pub(super) fn find<T>(&self, name: &str, parse: Parse<T>) -> Result<Found<T>, Error> {
         let path = self.path(name);
         let bytes = if_present(fs::read(&path)).map_err(Error::at(&path))?;
         match bytes.as_deref().map(parse) {
@@ -57,10 +56,10 @@ impl Run {
     }
 
     /// The newest checkpoint that is whole; `None` if a kill came before the first. Changes nothing.
-    pub(super) fn newest(&self) -> Result<Option<Checkpoint>, Error> {
+    pub(super) fn newest(&self, parse: Parse<Checkpoint>) -> Result<Option<Checkpoint>, Error> {
         let mut damage = Vec::new();
         for name in [CHECKPOINT, PREVIOUS] {
-            match self.find(name, Checkpoint::from_bytes)? {
+            match self.find(name, parse)? {
                 Found::Whole(checkpoint) => return Ok(Some(checkpoint)),
                 Found::Damaged(cause) => damage.push(format!("; {cause}")),
                 Found::Absent => {}
@@ -99,7 +98,7 @@ impl Run {
     /// Whether every saved model and state is whole, and of this step.
     pub(super) fn holds_nothing_after(&self, step: u64) -> Result<bool, Error> {
         for name in [MODEL, CHECKPOINT, PREVIOUS, PHASE1] {
-            match self.find(name, Trained::from_bytes)? {
+            match self.find(name, Trained::outline)? {
                 Found::Whole(model) if model.step == step => {}
                 Found::Absent => {}
                 _ => return Ok(false),
@@ -115,7 +114,7 @@ impl Run {
             Found::Damaged(cause) => Some(cause),
             Found::Absent => None,
         };
-        let Some(older) = self.newest()? else {
+        let Some(older) = self.newest(Checkpoint::from_bytes)? else {
             return Ok(None);
         };
         if let Some(cause) = damage {
@@ -127,7 +126,7 @@ impl Run {
     }
 
     /// The checkpoint before `newest`, if the log has lost its end and going back would restore it.
-    pub(super) fn within_log(&self, newest: Checkpoint, log: &Lines) -> Result<Checkpoint, Error> {
+    pub(super) fn within_log(&self, newest: Checkpoint, log: &Index) -> Result<Checkpoint, Error> {
         if !log.reaches(newest.step())
             && let Found::Whole(older) = self.find(PREVIOUS, Checkpoint::from_bytes)?
             && older.step() < newest.step()
@@ -145,7 +144,7 @@ impl Run {
 
     /// Writes the model anew if it is missing or damaged.
     pub(super) fn mend_model(&self, _: &Lock, checkpoint: &Checkpoint) -> Result<(), Error> {
-        match self.find(MODEL, Trained::from_bytes)? {
+        match self.find(MODEL, Trained::outline)? {
             Found::Whole(_) => return Ok(()),
             Found::Damaged(cause) => self.set_aside(MODEL, &cause, "the checkpoint's model")?,
             Found::Absent => {}

@@ -4,8 +4,9 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::Curves;
 use crate::Trained;
-use crate::train::{Phase, Record};
+use crate::train::Phase;
 
 /// The steps at the end of a run whose losses are averaged: at most this many, and a tenth of it.
 const LAST_STEPS: usize = 100;
@@ -32,27 +33,22 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub(crate) fn new(model: &Trained, records: &[Record]) -> Self {
-        let own = records
-            .iter()
-            .rev()
-            .filter(|record| !record.g_hat)
-            .filter_map(|record| record.terms.get("recon"));
+    /// Whether these curves, of the end of a log, have the summary of all of it.
+    pub(super) fn has_enough(end: &Curves) -> bool {
+        end.recon.len() >= 10 * LAST_STEPS && !end.measured.is_empty()
+    }
+
+    pub(crate) fn new(model: &Trained, curves: &Curves) -> Self {
+        let own = curves.recon.iter().rev();
         let last: Vec<_> = own
-            .take(LAST_STEPS.min(records.len().div_ceil(10)))
-            .map(|&recon| f64::from(recon))
+            .take(LAST_STEPS.min(curves.count.div_ceil(10)))
+            .map(|&(_, recon)| f64::from(recon))
             .collect();
-        let diagnostic = records
-            .iter()
-            .rev()
-            .find_map(|record| record.diagnostic.as_ref());
+        let diagnostic = curves.diagnostics().next_back().map(|(_, last)| last);
         Self {
             data: model.data.clone(),
-            steps: records
-                .last()
-                .map_or(0, |record| record.step)
-                .max(model.step),
-            phase: records.last().map(|record| record.phase),
+            steps: curves.steps().max(model.step),
+            phase: curves.last.map(|(_, phase)| phase),
             recon: (!last.is_empty()).then(|| last.iter().sum::<f64>() / last.len() as f64),
             c_calibrated: diagnostic.map(|d| d.c_calibrated),
             r_bar_calibrated: diagnostic.map(|d| d.r_bar_calibrated),
@@ -72,8 +68,10 @@ impl fmt::Display for Summary {
             ("calibrated", self.r_bar_calibrated, self.c_calibrated),
             ("adapted", self.r_bar, self.c),
         ] {
-            if let (Some(r_bar), Some(c)) = (r_bar, c) {
-                write!(f, "\nR̄ at the {kind} C of {c:.3e}: {r_bar:.2}")?;
+            let repeats = kind == "adapted" && c == self.c_calibrated;
+            if let (Some(r_bar), Some(c), false) = (r_bar, c, repeats) {
+                let c = crate::report::words::number(c);
+                write!(f, "\nR̄ at the {kind} C of {c}: {r_bar:.2}")?;
             }
         }
         Ok(())

@@ -8,7 +8,7 @@ use lievae_backend::Device;
 use super::checkpoint::Checkpoint;
 use super::events::Events;
 use super::lock::Lock;
-use super::log::{Lines, Log};
+use super::log::{Index, Log};
 use super::pace::{Pace, SAVE_INTERVAL};
 use super::progress::{Progress, warn};
 use super::start::first_checkpoint;
@@ -67,8 +67,7 @@ impl Run {
     /// [`Error::File`] if no checkpoint is whole, another process is training the run, or a file
     /// cannot be read or written.
     pub fn repair(&self) -> Result<(), Error> {
-        let [model, checkpoint] =
-            [MODEL, CHECKPOINT].map(|name| self.find(name, Trained::from_bytes));
+        let [model, checkpoint] = [MODEL, CHECKPOINT].map(|name| self.find(name, Trained::outline));
         match (model?, checkpoint?) {
             (Found::Whole(_), Found::Whole(_)) => return Ok(()),
             (Found::Whole(_), Found::Absent) if !self.path(PREVIOUS).exists() => return Ok(()),
@@ -104,8 +103,9 @@ impl Run {
         stop: &AtomicBool,
     ) -> Result<u64, Error> {
         let lock = Lock::take(&self.folder)?;
-        let lines = Lines::read(&self.path(METRICS))?;
-        let mut saved = self.within_log(self.recover_or_start(&lock, data, build)?, &lines)?;
+        let metrics = self.path(METRICS);
+        let logged = Index::read(&metrics)?;
+        let mut saved = self.within_log(self.recover_or_start(&lock, data, build)?, &logged)?;
         let precision = saved.settings().precision.unwrap_or(device.precision());
         let device = device.at(precision).ok_or_else(|| {
             Error::Settings(format!(
@@ -126,8 +126,8 @@ impl Run {
             folder: self.folder.clone(),
         };
         let step = saved.step();
-        let log = Log::resume(&lines, step).map_err(|cause| stopped(cause, step))?;
-        let events = Events::rewrite(&self.path(EVENTS), &lines.records_until(step));
+        let log = Log::resume(&metrics, logged, step).map_err(|cause| stopped(cause, step))?;
+        let events = Events::resume(&self.path(EVENTS), &metrics, step);
         let mut writer = Writer {
             run: self,
             log,

@@ -32,11 +32,6 @@ fn trained() -> (tempfile::TempDir, Run) {
         .unwrap();
     writer.extend(bytes).and_then(|()| writer.finish()).unwrap();
     let run = Run::create(folder.path().join("run"), &settings, &data).unwrap();
-    fs::copy(
-        run.folder().join("checkpoint.safetensors"),
-        folder.path().join("start"),
-    )
-    .unwrap();
     run.train(&data, Device::default()).unwrap();
     (folder, run)
 }
@@ -193,26 +188,51 @@ fn wrong_calls_say_why_and_lose_nothing() {
     assert!(page.contains("2 runs compared") && page.contains("comparison-training"));
 }
 
-#[test]
-fn events_after_a_resume_are_those_of_a_run_never_stopped() {
-    let (folder, run) = trained();
-    let path = folder.path().join(EVENTS);
-    let whole = fs::read(&path).unwrap();
-    let (mut rest, mut steps) = (&whole[..], Vec::new());
+/// The time of each event of a file, and all else in it.
+fn events(path: &Path) -> (Vec<f64>, Vec<Vec<u8>>) {
+    let (bytes, mut found) = (fs::read(path).unwrap(), Vec::new());
+    let mut rest = &bytes[..];
     while let Some((length, frame)) = rest.split_first_chunk() {
-        // After the length's checksum come the key of the step and then, below 128, the step.
-        steps.push(frame[5]);
-        rest = &frame[u64::from_le_bytes(*length) as usize + 8..];
+        // The length's checksum comes before the event, whose first field is the time.
+        let (event, after) = frame[4..].split_at(u64::from_le_bytes(*length) as usize);
+        let (time, fields) = event[1..].split_first_chunk().unwrap();
+        found.push((f64::from_le_bytes(*time), fields.to_vec()));
+        rest = &after[4..];
     }
-    assert!(steps[1..].iter().copied().eq(1..=24), "{steps:?}");
+    found.into_iter().unzip()
+}
 
-    // A kill leaves the events ahead of the checkpoint, and perhaps cut; an older run has none.
-    let checkpoint = run.folder().join("checkpoint.safetensors");
-    fs::copy(folder.path().join("start"), checkpoint).unwrap();
-    fs::write(&path, &whole[..whole.len() - 7]).unwrap();
-    for _ in 0..2 {
+#[test]
+fn events_have_their_times_and_after_a_resume_each_step_once() {
+    let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    let (began, (folder, run)) = (now(), trained());
+    let path = folder.path().join(EVENTS);
+    let (times, whole) = events(&path);
+    assert!(times.iter().all(|time| (began..now()).contains(time)));
+    // After its key comes the step, which is below 128.
+    assert!(whole.iter().map(|event| event[1]).eq(0..=24));
+
+    // A kill leaves the events ahead of the checkpoint. Those up to it keep their times.
+    let (checkpoint, phase1) = (
+        run.folder().join("checkpoint.safetensors"),
+        run.phase1_checkpoint().unwrap(),
+    );
+    let kept = State::load(&phase1).unwrap().model.step as usize + 1;
+    fs::copy(phase1, checkpoint).unwrap();
+    let resumed = || {
         run.train(&images(20), Device::default()).unwrap();
-        assert!(fs::read(&path).unwrap() == whole);
-        fs::remove_file(&path).unwrap();
+        let (times, again) = events(&path);
+        assert!(again == whole);
+        times
+    };
+    let later = resumed();
+    assert!(later[..kept] == times[..kept] && later[kept] > times[24]);
+
+    // Those that are damaged, cut or missing are made from the log.
+    let mut bytes = fs::read(&path).unwrap();
+    bytes[200] ^= 1;
+    for damaged in [&bytes[..], &bytes[..190], &[]] {
+        fs::write(&path, damaged).unwrap();
+        resumed();
     }
 }

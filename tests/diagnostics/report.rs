@@ -63,11 +63,13 @@ fn outsider(model: &Trained, has_orbit: bool, haste: f32) -> Inference {
 
 /// The page of some named models, and its folder.
 fn page(models: Vec<(&str, Inference)>) -> (String, tempfile::TempDir) {
-    let (data, folder) = (images(20), tempfile::tempdir().unwrap());
+    let spots = (0..20 * IMAGE.bytes()).map(|k| if k % 7 == 0 { k as u8 } else { 0 });
+    let data = lievae::data::InMemory::new(IMAGE, spots.collect()).unwrap();
+    let folder = tempfile::tempdir().unwrap();
     let subject = |(name, model): (&str, _)| Subject {
         name: name.into(),
         model,
-        records: Vec::new(),
+        curves: Default::default(),
         data: &data,
     };
     let subjects = models.into_iter().map(subject).collect();
@@ -161,7 +163,7 @@ fn a_report_removes_the_figures_of_the_one_before_and_nothing_else() {
     let subject = Subject {
         name: "plain".into(),
         model: plain(),
-        records: Vec::new(),
+        curves: Default::default(),
         data: &images(20),
     };
     report::write(vec![subject], folder.path(), &report::Options::default()).unwrap();

@@ -4,6 +4,7 @@
 mod changes;
 mod faults;
 mod kills;
+mod long;
 mod mutations;
 mod sandbox;
 mod settings;

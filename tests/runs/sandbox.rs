@@ -193,10 +193,12 @@ impl Sandbox {
                 !["figures", "report.html"].contains(&&**name) && !name.contains("damaged")
             })
             .map(|name| {
-                (
-                    name.clone(),
-                    crc32fast::hash(&self.read(&format!("{run}/{name}"))),
-                )
+                let bytes = self.read(&format!("{run}/{name}"));
+                // The events' clock times differ, and are of one width.
+                match name.contains("tfevents") {
+                    true => (name, bytes.len() as u32),
+                    false => (name, crc32fast::hash(&bytes)),
+                }
             })
             .collect()
     }
