@@ -1,4 +1,4 @@
-//! Writes Inception's pooled features of some images to an npy file, and prints the seconds that they took.
+//! Writes Inception's pooled features of some images to an npy file.
 //!
 //! `cargo run --example inception_features -- IMAGES OUT.npy [WEIGHTS.safetensors]`
 
@@ -6,7 +6,6 @@ use std::error::Error;
 use std::fs::File;
 use std::io::BufWriter;
 use std::path::PathBuf;
-use std::time::Instant;
 
 use lievae::data;
 use lievae::metrics::Inception;
@@ -24,10 +23,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut pixels = vec![0; all.len() * images.shape().bytes()];
     data::read_batch(&*images, &all, &mut pixels);
 
-    let start = Instant::now();
     let features = inception.features(&pixels, images.shape())?;
-    println!("{}", start.elapsed().as_secs_f64());
-
     let shape: Vec<_> = features.shape.iter().map(|&size| size as u64).collect();
     let options = npyz::WriteOptions::new().default_dtype().shape(&shape);
     let mut npy = options

@@ -76,6 +76,16 @@ def diagnose(model: Model, x: Tensor) -> tuple[Tensor, ...]:
     return d, squares.sum((2, 3)).sqrt(), u, squares.mean(1).sqrt(), error
 
 
+def load(run: Path, dtype: torch.dtype) -> Model:
+    ours = tomllib.loads((run / "config.toml").read_text())
+    sizes = {"n": ours["n"], "d": ours["d"], "columns": ours.get("columns", ours["n"])}
+    settings = dataclasses.replace(PRESETS[ours["preset"]], **sizes)
+    model = Model(settings, torch.matrix_exp if dtype == torch.float64 else taylor_expm)
+    model.load_state_dict(load_file(run / "model.safetensors"))
+    model.to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return model.requires_grad_(False)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
@@ -85,14 +95,8 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=2)
     args = parser.parse_args()
 
-    ours = tomllib.loads((args.run / "config.toml").read_text())
-    settings = dataclasses.replace(PRESETS[ours["preset"]], d=ours["d"])
-    exact = args.precision == "f64"
-    model = Model(settings, torch.matrix_exp if exact else taylor_expm)
-    model.load_state_dict(load_file(args.run / "model.safetensors"))
-    dtype = torch.float64 if exact else torch.float32
-    model.to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    model.requires_grad_(False)
+    dtype = torch.float64 if args.precision == "f64" else torch.float32
+    model = load(args.run, dtype)
     step = torch.compile(diagnose) if args.mode == "compile" else diagnose
     images = torch.from_numpy(np.load(args.images)).permute(0, 3, 1, 2)
 
