@@ -113,15 +113,16 @@ pub fn product(out: &mut [f32], a: &[f32], b: &[f32], columns: usize) {
 
 /// Appends whole pixels. With a bias, adds it and rectifies them, keeping NaN as it is.
 pub fn append(out: &mut Maps, pixels: &[f32], bias: Option<&[f32]>) {
-    let Some(bias) = bias else {
-        return out.data.extend(pixels);
+    let start = out.data.len();
+    out.data.extend(pixels);
+    let (Some(bias), pixels) = (bias, &mut out.data[start..]) else {
+        return;
     };
+    // Only a small closure is inlined, and so gets the wider vectors.
     pulp::Arch::new().dispatch(
         #[inline(always)]
         || {
-            let start = out.data.len();
-            out.data.extend(pixels);
-            for pixel in out.data[start..].chunks_exact_mut(bias.len()) {
+            for pixel in pixels.chunks_exact_mut(bias.len()) {
                 for (x, bias) in pixel.iter_mut().zip(bias) {
                     *x = if *x + bias < 0.0 { 0.0 } else { *x + bias };
                 }

@@ -3,6 +3,7 @@
 use std::env::{home_dir, var_os};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use lievae_backend::Array;
 use rayon::prelude::*;
@@ -29,6 +30,8 @@ pub const BATCH: usize = 4;
 pub struct Inception {
     network: Network,
     provenance: Provenance,
+    /// Those that no thread is working in. New ones would have to be paged in.
+    scratches: Mutex<Vec<Scratch>>,
 }
 
 /// Which weights a distance was measured with. Only distances with the same weights can be compared.
@@ -86,6 +89,7 @@ impl Inception {
         let variant = network.variant;
         Ok(Self {
             network,
+            scratches: Mutex::default(),
             provenance: Provenance {
                 name,
                 sha256,
@@ -123,9 +127,13 @@ impl Inception {
     ) -> Result<Array, Error> {
         let batches: Vec<_> = images
             .par_chunks(BATCH)
-            .map_init(Scratch::default, |scratch, batch| {
+            .map(|batch| {
                 let batch: Vec<_> = batch.iter().map(&read).collect::<Result<_, _>>()?;
-                Ok(self.network.features(&batch, scratch))
+                let spare = || self.scratches.lock().expect("no holder panics");
+                let mut scratch = spare().pop().unwrap_or_default();
+                let features = self.network.features(&batch, &mut scratch);
+                spare().push(scratch);
+                Ok(features)
             })
             .collect::<Result<_, Error>>()?;
         Ok(Array::new(&[images.len(), FEATURES], batches.concat()))

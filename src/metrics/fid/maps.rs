@@ -84,10 +84,13 @@ impl Maps {
         };
         let gather = |into: &mut [f32], from: &[f32]| {
             let pairs = into.iter_mut().zip(from);
-            match pool {
-                Pool::Max => pairs.for_each(|(a, &b)| *a = if b > *a { b } else { *a }),
-                _ => pairs.for_each(|(a, b)| *a += b),
-            }
+            pulp::Arch::new().dispatch(
+                #[inline(always)]
+                || match pool {
+                    Pool::Max => pairs.for_each(|(a, &b)| *a = if b > *a { b } else { *a }),
+                    _ => pairs.for_each(|(a, b)| *a += b),
+                },
+            );
         };
         let (mut out, mut band) = (Self::empty(self.images, size, channels), Vec::new());
         for (image, y) in (0..self.images).flat_map(|image| (0..size[0]).map(move |y| (image, y))) {
