@@ -54,6 +54,9 @@ impl Sandbox {
                     // Up to its heading, the page names its folder.
                     let page = fs::read_to_string(entry.path()).unwrap();
                     page.split("</h1>").last().unwrap().into()
+                } else if name.contains("tfevents") {
+                    // Its clock times differ, and are of one width.
+                    entry.metadata().unwrap().len().to_le_bytes().into()
                 } else {
                     fs::read(entry.path()).unwrap()
                 };

@@ -104,22 +104,82 @@ fn a_folder_is_read_past_its_litter_and_again_when_it_changes() {
 }
 
 #[test]
-fn a_damaged_picture_is_named_and_left_out_only_on_request() {
+fn a_damaged_picture_is_named_and_left_out_only_by_the_images_preset() {
     let sandbox = Sandbox::new(32);
     sandbox.write(
         "own/a/10.png",
         &fs::read(sandbox.path("own/a/1.png")).unwrap()[..70],
     );
-    sandbox.refuses("own", "a/10.png: it is truncated or damaged");
-    let found = sandbox.inspect("own --set skip_damaged=true --list");
+    let cause = "a/10.png: it is truncated or damaged";
+    sandbox.refuses("own --set skip_damaged=false", cause);
+    sandbox.refuses("own --preset celeba", cause);
+    sandbox.refuses("own/a/10.png", "10.png: it is truncated or damaged");
+    let found = sandbox.inspect("own --list");
     assert_eq!(
         found["images"][1],
         json!({ "file": "a/2.PNG", "factors": [0] })
     );
     assert_eq!(found["mean"], 125.0 / 255.0);
-    assert!(found["notes"].to_string().contains("a/10.png"));
+    assert!(found["notes"].to_string().contains(cause));
     fs::create_dir(sandbox.path("none")).unwrap();
     sandbox.refuses("none", "none: it is empty");
+}
+
+#[test]
+fn codes_and_the_report_name_the_pictures() {
+    let sandbox = Sandbox::new(8);
+    sandbox.write("own/a/0.png", "");
+    sandbox.write("own/phone.HEIC", "");
+    sandbox.picture("own/<b>\u{e9}.png", 8, [9; 3]);
+    let stderr = sandbox
+        .call(&format!("train --data own --out run {TINY}"), 0)
+        .1;
+    for told in [
+        "a/0.png: it is",
+        "to use the .heic files, save them as JPEG",
+    ] {
+        assert!(stderr.contains(told), "{stderr}");
+    }
+    assert_eq!(sandbox.call("report run", 0).1, "");
+    let page = fs::read_to_string(sandbox.path("run/report.html")).unwrap();
+    assert!(page.contains("&lt;b&gt;\u{e9}.png") && !page.contains("<b>"));
+
+    sandbox.call("encode run --out codes.npz", 0);
+    let mut zip = zip::ZipArchive::new(fs::File::open(sandbox.path("codes.npz")).unwrap()).unwrap();
+    let files = npyz::NpyFile::new(zip.by_name("files.npy").unwrap()).unwrap();
+    assert_eq!(
+        files.into_vec::<String>().unwrap(),
+        ["<b>\u{e9}.png", "a/1.png", "a/2.PNG", "b/3.png", "b/4.png"]
+    );
+}
+
+#[test]
+fn a_quick_preset_keeps_its_curriculum_for_its_own_images_alone() {
+    let sandbox = Sandbox::new(64);
+    sandbox.call("data render dsprites --count 8 --out sprites.npz", 0);
+    let [quick, general] = ["dsprites-quick", "images"].map(|name| Settings::preset(name).unwrap());
+    let tuned = |s: &Settings| (s.alpha, s.beta_schedule.clone(), s.cluster_window);
+    let started = |arguments: &str| {
+        let _ = fs::remove_dir_all(sandbox.path("run"));
+        sandbox.call(&format!("train {arguments} --out run {TINY}"), 0);
+        tuned(&Settings::read(&sandbox.path("run/config.toml"), None).unwrap())
+    };
+    assert_eq!(
+        started("--preset dsprites-quick --data sprites.npz"),
+        tuned(&quick)
+    );
+    // A run's file states every setting, so a stored run repeats as it was.
+    fs::copy(sandbox.path("run/config.toml"), sandbox.path("stored.toml")).unwrap();
+    assert_eq!(started("--config stored.toml --data own"), tuned(&quick));
+    assert_eq!(
+        started("--preset dsprites-quick --data own --set alpha=1"),
+        (1.0, Vec::new(), None)
+    );
+    // A sweep passes its settings on as text, before it has seen the images.
+    let mut asked = quick.clone();
+    asked.data = Some("own".into());
+    sandbox.write("asked.toml", asked.to_toml().unwrap());
+    assert_eq!(started("--config asked.toml"), tuned(&general));
 }
 
 #[test]

@@ -145,10 +145,10 @@ fn most_uncertain(diagnosis: &Diagnosis, data: &dyn Dataset) -> String {
     let named = scores.iter().take(NAMED).map(|score| {
         let number = format!("no. {}", score.index);
         let name = data.file_name(score.index).unwrap_or(&number);
-        format!("{name} ({})", score.uncertainty as f32)
+        name.to_owned()
     });
     format!(
-        "The most uncertain images: {}",
+        "The most uncertain images, from the top: {}",
         named.collect::<Vec<_>>().join(", ")
     )
 }

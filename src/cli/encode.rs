@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Outcome;
 use super::options::{key_and_value, noted};
 
-/// Write the codes of images to an npz file: mu, logvar and logits, in the order of the input
+/// Write the codes of images to an npz file: mu, logvar and logits, in the order of the input, and each picture's name as files
 #[derive(clap::Args)]
 pub struct Encode {
     /// The folder of a run
@@ -67,9 +67,13 @@ impl Encode {
         model
             .on(device)?
             .export(&*data, &self.out, self.reconstruct)?;
+        let named = match data.file_name(0) {
+            Some(_) => ", where `files` names the picture of each row",
+            None => "",
+        };
         Ok(Outcome {
             text: format!(
-                "Wrote the codes of {} images to {out}. The images: {}",
+                "Wrote the codes of {} images to {out}{named}. The images: {}",
                 data.len(),
                 data.description()
             ),

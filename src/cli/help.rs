@@ -6,15 +6,19 @@ use clap::Command;
 const EXAMPLES: &[(&str, &str)] = &[
     (
         "Try both phases on the built-in 3DShapes",
-        "train --preset 3dshapes --steps 500 --out runs/first",
+        "train --preset 3dshapes-quick --steps 7000 --out runs/first",
     ),
     (
         "Train on a folder of your own",
-        "train --preset images --data photos --out runs/photos",
+        "train --data photos --out runs/photos",
+    ),
+    (
+        "Train CLG-VAE on it, to compare",
+        "train --data photos --model clg-vae --out runs/clg",
     ),
     (
         "Repeat a run with another seed and batch",
-        "train --config runs/first/config.toml --seed 1 --set batch=64 --out runs/second",
+        "train --config runs/first/config.toml --seed 1 --set batch=128 --out runs/second",
     ),
     ("Go on after a stop or a kill", "train --resume runs/first"),
     (
@@ -36,7 +40,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ),
     (
         "Compare two runs on one page",
-        "report runs/first runs/second",
+        "report runs/photos runs/clg --out runs/both",
     ),
     (
         "Run a sweep here, or what is missing from it",

@@ -21,19 +21,22 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use lievae::Error;
 
+/// The heading in `--help` that keeps these options apart from a command's own.
+const SHARED: &str = "Options of every command";
+
 /// Train a variational autoencoder on a learned matrix Lie group, and see where order matters.
 #[derive(Parser)]
 #[command(name = "lievae", version)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = SHARED)]
     device: device::DeviceOptions,
     /// How many threads to use; it changes no result [default: all cores]
-    #[arg(long, global = true, value_name = "N", value_parser = options::positive::<NonZero<u16>>)]
+    #[arg(long, global = true, help_heading = SHARED, value_name = "N", value_parser = options::positive::<NonZero<u16>>)]
     threads: Option<NonZero<u16>>,
     /// Print the result as one JSON object
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = SHARED)]
     json: bool,
 }
 

@@ -12,7 +12,8 @@ use lievae::{Error, Settings};
 #[derive(clap::Args)]
 #[group(id = "settings")]
 pub struct SettingsOptions {
-    /// The settings to start from
+    /// The settings to start from: a data set's name for the paper's, which take hours or days; a
+    /// -quick one, which takes minutes; or images, for your own [default: images, with --data]
     #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(PRESETS))]
     preset: Option<String>,
     /// A TOML file of settings, such as a run's config.toml
@@ -45,7 +46,8 @@ pub fn positive<T: FromStr>(text: &str) -> Result<T, &'static str> {
         .map_err(|_| "it must be a whole number above 0, and not too large")
 }
 
-/// Tells the user what was left out, scaled or assumed as the images were read.
+/// Tells the user what was left out, scaled or assumed as the images were read. A run's own images
+/// need it only when the run begins.
 pub fn noted(data: Box<dyn Dataset>) -> Box<dyn Dataset> {
     data.notes().iter().for_each(|line| super::note(line));
     data
@@ -63,9 +65,10 @@ impl SettingsOptions {
         let settings = match (&self.config, &self.preset) {
             (Some(path), preset) => Settings::read(path, preset.as_deref())?,
             (None, Some(preset)) => Settings::preset(preset)?,
+            (None, None) if self.data.is_some() => Settings::preset("images")?,
             (None, None) => {
                 return Err(Error::Settings(
-                    "choose the settings with --preset or --config".into(),
+                    "name your images with --data, or choose the settings with --preset or --config".into(),
                 ));
             }
         };

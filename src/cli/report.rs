@@ -13,7 +13,7 @@ use super::options::{noted, positive};
 /// Write a run's report.html and its figures, or compare several runs; they may still be training
 #[derive(clap::Args)]
 pub struct Report {
-    /// The folders of runs. The page compares them, and then goes into the first
+    /// The folders of runs. The page compares them, and then shows the first in detail
     #[arg(required = true, value_name = "RUN")]
     runs: Vec<PathBuf>,
     #[command(flatten)]
@@ -46,12 +46,12 @@ pub struct Source {
 impl Source {
     pub fn open(&self, model: &Trained) -> Result<Box<dyn Dataset>, Error> {
         let none = || Error::Settings("the run held out no images: its held_out is 0".into());
-        Ok(noted(match &self.data {
-            Some(path) => model.open_images(path)?,
-            None if self.held_out => model.open_held_out()?.ok_or_else(none)?,
-            None if self.training => model.settings.open_data()?,
-            None => usual_images(model)?,
-        }))
+        match &self.data {
+            Some(path) => model.open_images(path).map(noted),
+            None if self.held_out => model.open_held_out()?.ok_or_else(none),
+            None if self.training => model.settings.open_data(),
+            None => usual_images(model),
+        }
     }
 }
 

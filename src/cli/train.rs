@@ -105,7 +105,10 @@ impl Train {
         self.set_steps(&mut settings)?;
         let device = choice.continuing(settings.precision)?;
         settings.precision = Some(device.precision());
-        let data = noted(settings.open_data()?);
+        let mut data = settings.open_data()?;
+        if self.other_images {
+            data = noted(data);
+        }
         settings.check_memory(&*data, device)?;
         Ok((settings, data, device))
     }
@@ -150,6 +153,7 @@ impl Job {
         signals::advise(resume.clone());
         let trained = signals::deferred(|stop| run.train_until(&*data, device, stop));
         let report = || {
+            note("Writing the report");
             let held_out = run.model()?.open_held_out()?;
             let shown = held_out.as_deref().unwrap_or(&*data);
             run.write_report(shown, device.at(Precision::F32).unwrap_or(device))
@@ -193,8 +197,9 @@ fn outcome(run: &Run) -> Result<Outcome, Error> {
     let mut text = format!("{summary}\nThe run is in {folder}");
     let report = Some(run.report_path()).filter(|path| path.exists());
     if let Some(path) = &report {
-        text += &format!("\nIts report is {}", path.display());
+        text += &format!("\nIts report is {}: open it in a browser", path.display());
     }
+    text += &format!("\n`lievae encode {folder} --out codes.npz` gives each image's code");
     json["report"] = report.map(|path| path.display().to_string()).into();
     Ok(Outcome {
         text,

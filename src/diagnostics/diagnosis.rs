@@ -14,6 +14,10 @@ pub const THRESHOLD: f64 = 0.01;
 pub const COLLAPSED_BELOW: f64 = 0.1;
 /// The pairs that the text lists.
 const LISTED: usize = 45;
+/// What the columns of the text mean.
+const LEGEND: &str = "\
+    D is how far two latents' generators are from commuting, and Δ how much the image changes when they swap order.\n\
+    U is how fast it changes with them at all. R is Δ/(C·D), and Phase 2 trains its mean, R̄, toward 1 or more.";
 
 /// Where order matters in a model, on some images.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -313,6 +317,7 @@ impl fmt::Display for Diagnosis {
             let more = self.pairs.len() - LISTED;
             writeln!(f, "… and {more} more, which --json and --out give")?;
         }
+        writeln!(f, "\n{LEGEND}")?;
         let calibrated = with_error(self.r_bar_calibrated, self.r_bar_calibrated_se);
         let c = number(self.c_calibrated);
         if self.c_provisional {

@@ -3,9 +3,11 @@
 use serde_json::json;
 
 use super::draw::{Map, Scale, Tile, data_url};
+use super::html::escape;
 use super::order::{AMOUNTS, FAINTEST};
 use super::page::Page;
 use super::pairs::heat_map;
+use super::pictures::image_name;
 use super::sample::{Sample, squared_norms};
 use super::words::number;
 use crate::Error;
@@ -67,10 +69,11 @@ pub fn section(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Resul
     );
     // Nothing in the data is the user's text, so it cannot end the script.
     let data = json!({ "amounts": amounts, "pairs": pairs });
+    let image = escape(&image_name(sample.data, index));
     Ok(format!(
         r#"<p>For two latents a and b, the BCH deviation D says how far their generators are from commuting,
 the order swap Δ how much the image changes when they act in the other order, and U how fast it changes with them at all.
-<span class="live">Click a pair to see both orders act on image no. {index}.</span></p>
+<span class="live">Click a pair to see both orders act on {image}.</span></p>
 <div id="explorer" class="live">{map}
 <div>
 <select id="pair" aria-label="The pair"></select>

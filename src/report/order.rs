@@ -2,6 +2,7 @@
 
 use super::draw::{Map, Mark, Pen, Row, Scale, Sheet, Tile};
 use super::page::{Figure, Page};
+use super::pictures::image_name;
 use super::sample::{Sample, squared_norms};
 use super::words::short;
 use crate::Error;
@@ -18,24 +19,44 @@ const CONTRAST: [f32; 2] = [0.2, 0.5];
 /// A patch clear of the picture's sides counts as this many times its size.
 const INSIDE_WEIGHT: usize = 8;
 
-/// How surely each pixel is part of the shape. The background is taken to be each row's median
-/// colour, which suits a plain ground and a horizon alike.
-fn shape(tile: &Tile) -> Map {
+/// Images have a plain ground if this share of their pixels is within this many levels of it. About
+/// 0.08 of photographs' are, 0.3 to 0.4 of 3DShapes', and 0.8 of MNIST's.
+const PLAIN: (f64, u8) = (0.2, 4);
+/// The images that this is judged on.
+const JUDGED: usize = 16;
+
+/// How many levels each pixel is from the ground. That is taken to be each row's median colour,
+/// which suits a plain ground and a horizon alike.
+fn gaps(tile: &Tile) -> impl Iterator<Item = u8> {
     let width = tile.size().0;
-    let rows = tile.pixels.chunks(width).flat_map(|row| {
+    tile.pixels.chunks(width).flat_map(move |row| {
         let ground = [0, 1, 2].map(|channel| {
             let mut values: Vec<_> = row.iter().map(|pixel| pixel[channel]).collect();
             *values.select_nth_unstable(width / 2).1
         });
         row.iter().map(move |pixel| {
-            let gap = (0..3)
+            (0..3)
                 .map(|k| pixel[k].abs_diff(ground[k]))
-                .fold(0, u8::max);
-            ((f32::from(gap) / 255.0 - CONTRAST[0]) / (CONTRAST[1] - CONTRAST[0])).clamp(0.0, 1.0)
+                .fold(0, u8::max)
         })
-    });
-    let values = rows.collect();
-    Map { width, values }
+    })
+}
+
+/// Whether the images are shapes on a ground. In others, [`shape`] would mark mere texture.
+fn have_shapes(tiles: &[Tile]) -> bool {
+    let all = Vec::from_iter(tiles.iter().flat_map(gaps));
+    all.iter().filter(|&&gap| gap <= PLAIN.1).count() as f64 >= PLAIN.0 * all.len() as f64
+}
+
+/// How surely each pixel is part of the shape.
+fn shape(tile: &Tile) -> Map {
+    let sureness = |gap| (f32::from(gap) / 255.0 - CONTRAST[0]) / (CONTRAST[1] - CONTRAST[0]);
+    Map {
+        width: tile.size().0,
+        values: gaps(tile)
+            .map(|gap| sureness(gap).clamp(0.0, 1.0))
+            .collect(),
+    }
 }
 
 /// Only the largest solid patch of a shape, without the thin lines and specks that a scene has too.
@@ -160,10 +181,21 @@ fn sheet(rows: Vec<Row>) -> Sheet {
 }
 
 pub fn section(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Result<String, Error> {
-    Ok(sweep(page, sample, found)? + &overlays(page, sample, found)?)
+    let judged = Vec::from_iter(sample.indices.iter().copied().take(JUDGED));
+    let shapes = have_shapes(&sample.reconstruct(sample.data, &judged)?.inputs);
+    let mut html = sweep(page, sample, found, shapes)?;
+    if shapes {
+        html += &overlays(page, sample, found)?;
+    }
+    Ok(html)
 }
 
-fn sweep(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Result<String, Error> {
+fn sweep(
+    page: &mut Page,
+    sample: &mut Sample,
+    found: &Diagnosis,
+    has_shapes: bool,
+) -> Result<String, Error> {
     let (pair, index) = (found.ranked()[0], sample.indices[0]);
     let start = sample.model.start(sample.data, index)?;
     let [ab, ba, distances] = sample.model.both_orders(&start, pair, &AMOUNTS)?;
@@ -183,7 +215,7 @@ fn sweep(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Result<Stri
             both.map(|(a, b)| [(45.0 * (a + b)) as u8; 3]),
         );
         for ((order, shape), pen) in ["ab", "ba"].into_iter().zip(&shapes).zip(PENS) {
-            let pose = Pose::of(shape);
+            let pose = Pose::of(shape).filter(|_| has_shapes);
             poses
                 .marks
                 .extend(pose.map(|pose| (column, pose.mark(&tile, pen))));
@@ -204,21 +236,25 @@ fn sweep(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Result<Stri
         poses.tiles.push(tile);
     }
     let ([ab, ba], scale) = (orders, Scale::distances(Map::largest(&maps).max(FAINTEST)));
-    let rows = vec![
+    let mut rows = vec![
         Row::new("ab", ab),
         Row::new("ba", ba),
         Row::of_maps("|ab − ba|", &maps, scale).noted(deltas.into_iter().map(short)),
-        poses,
     ];
+    let mut last_row = "";
+    if has_shapes {
+        rows.push(poses);
+        last_row = " The last row has each shape's centroid and main axis: solid cyan for ab, dashed red for ba. \
+            The shape is the largest patch that stands out from its rows' median colours, by preference one clear of the sides.";
+    }
     Ok(page.figure(Figure {
         name: "order",
         title: "The pair with the largest order swap",
         caption: &format!(
-            "Latents a = {} and b = {} act on image no. {index} in both orders, each by the amount above; \
+            "Latents a = {} and b = {} act on {} in both orders, each by the amount above; \
              ab is the product of their group elements, so b acts first. The difference shows each pixel's \
-             largest channel, and under it is the norm over all, Δ. The last row has each shape's centroid and main axis: \
-             solid cyan for ab, dashed red for ba. The shape is the largest patch that stands out from its rows' median colours, by preference one clear of the sides.",
-            pair.i, pair.j
+             largest channel, and under it is the norm over all, Δ.{last_row}",
+            pair.i, pair.j, image_name(sample.data, index)
         ),
         canvas: sheet(rows).draw(),
         numbers: Table::new("image a b amount delta order centroid_x centroid_y axis_degrees", numbers),
@@ -266,6 +302,15 @@ fn overlays(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Result<S
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_texture_has_no_shapes_and_a_square_on_a_ground_has() {
+        let tile = |grey: fn(usize) -> u8| Tile::of_colours(16, (0..256).map(|k| [grey(k); 3]));
+        assert!(!have_shapes(&[tile(|k| (k * 37) as u8)]));
+        assert!(have_shapes(&[tile(
+            |k| 200 * u8::from(k % 16 < 6 && k < 96)
+        )]));
+    }
 
     #[test]
     fn a_bar_before_a_horizon_has_its_centroid_and_its_slope() {

@@ -4,6 +4,7 @@ use super::draw::{Canvas, Chart, Line, Map, Pen, Row, Scale, Sheet, Tile};
 use super::html::heads;
 use super::order::FAINTEST;
 use super::page::{Figure, Page};
+use super::pictures::image_name;
 use super::sample::Sample;
 use super::words::count;
 use crate::Error;
@@ -104,11 +105,11 @@ pub fn section(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Resul
         title: "A closed loop",
         caption: &format!(
             "Along latent {}, along latent {}, and back along each, with the moves multiplied from left to right. Distances are between images, and are \
-             means over {}; the pictures are of no. {}.",
+             means over {}; the pictures are of {}.",
             pair.i,
             pair.j,
             count(images.len() as u64, "image"),
-            images[0]
+            image_name(sample.data, images[0])
         ),
         canvas: Canvas::grid([Canvas::grid(charts, 2), pictures], 1),
         numbers: Table::new(columns, numbers),

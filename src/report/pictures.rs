@@ -11,11 +11,14 @@ use super::page::{Figure, Page};
 use super::sample::{Code, Reconstructions, Sample};
 use super::words::{count, number, short};
 use crate::Error;
+use crate::data::Dataset;
 use crate::diagnostics::COLLAPSED_BELOW;
 use crate::export::Table;
 use crate::model::stream;
 
 pub const RECONSTRUCTIONS: usize = 8;
+/// From this many epochs on, the page says that it shows training images.
+const BY_HEART: u64 = 20;
 /// A traversal has this many frames, from −2 to 2. The figure shows every other one.
 const FRAMES: usize = 17;
 /// The latents that are traversed, from the largest KL down.
@@ -39,6 +42,38 @@ pub fn image_heads(indices: &[usize]) -> Vec<String> {
     indices.iter().map(|index| format!("no. {index}")).collect()
 }
 
+/// An image in running text: by its file, if it has one.
+pub fn image_name(data: &dyn Dataset, index: usize) -> String {
+    data.file_name(index)
+        .map_or_else(|| format!("image no. {index}"), String::from)
+}
+
+/// A sentence for a caption that gives the file behind each of the [`image_heads`], if there are files.
+pub fn file_names(data: &dyn Dataset, indices: &[usize]) -> String {
+    let names = indices.iter().map(|&index| data.file_name(index));
+    let names: Option<Vec<_>> = names.collect();
+    names.map_or_else(String::new, |names| {
+        format!(" From the left, the files are {}.", names.join(", "))
+    })
+}
+
+/// A sentence on images that the model may know by heart, if these are such.
+fn familiarity(sample: &Sample) -> String {
+    let model = &sample.model.about;
+    let epochs =
+        model.step.saturating_mul(model.settings.batch as u64) / model.images.max(1) as u64;
+    let trained_on =
+        (sample.data.description(), sample.data.len()) == (model.data.clone(), model.images);
+    match trained_on && epochs >= BY_HEART {
+        true => format!(
+            " Training has shown each of them about {}, so new images may fare far worse: \
+             lievae report --data PATH shows any.",
+            count(epochs, "time")
+        ),
+        false => String::new(),
+    }
+}
+
 pub fn reconstructions(page: &mut Page, sample: &mut Sample) -> Result<String, Error> {
     let shown = Vec::from_iter(sample.indices.iter().copied().take(RECONSTRUCTIONS));
     let found = sample.reconstruct(sample.data, &shown)?;
@@ -53,8 +88,12 @@ pub fn reconstructions(page: &mut Page, sample: &mut Sample) -> Result<String, E
     Ok(page.figure(Figure {
         name: "reconstructions",
         title: "Reconstructions",
-        caption: "Images drawn at random, decoded from the mean of the posterior and the likeliest \
-            category. The maps show each pixel's worst channel; under them is the summed squared error.",
+        caption: &format!(
+            "Images drawn at random, decoded from the mean of the posterior and the likeliest \
+             category. The maps show each pixel's worst channel; under them is the summed squared error.{}{}",
+            familiarity(sample),
+            file_names(sample.data, &shown)
+        ),
         canvas: sheet.draw(),
         numbers,
     }))

@@ -3,7 +3,7 @@
 use super::draw::{Canvas, Chart, Line, Map, Pen, Row, Scale, Sheet};
 use super::html::{escape, heads, table};
 use super::page::{Figure, Page};
-use super::pictures::{image_heads, reconstruction_rows};
+use super::pictures::{file_names, image_heads, reconstruction_rows};
 use super::sample::Sample;
 use super::words::{count, number, part};
 use crate::Error;
@@ -83,8 +83,9 @@ fn maps(page: &mut Page, sample: &mut Sample, found: &Diagnosis) -> Result<Strin
         caption: &format!(
             "The most uncertain (left) and the least uncertain (right) of {}. A map shows which pixels \
              depend on the order of the latents, and the number under it is its norm. Under the error \
-             is its summed square.",
-            count(found.scores.len() as u64, "image")
+             is its summed square.{}",
+            count(found.scores.len() as u64, "image"),
+            file_names(sample.data, &shown)
         ),
         canvas: sheet.draw(),
         numbers: ImageScore::table(&ranked, sample.data),

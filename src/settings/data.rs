@@ -1,9 +1,9 @@
-//! The settings' data: opening it, holding a share out, and picking what suits it.
+//! The settings' data: opening it, and holding a share out.
 
 use std::path::Path;
 
-use super::{Likelihood, Renderer, Settings, invalid};
-use crate::data::{self, Cache, DSprites, Dataset, FactorSource, Shapes3d};
+use super::{Settings, invalid};
+use crate::data::{self, Cache, Dataset, FactorSource};
 use crate::{Error, Trained};
 
 impl Settings {
@@ -24,10 +24,9 @@ impl Settings {
     /// # Errors
     /// [`Error::Data`] if the file cannot be read; [`Error::Settings`] if there is neither.
     pub fn open_all(&self) -> Result<Box<dyn Dataset>, Error> {
-        let built_in: Box<dyn Dataset> = match (&self.data, self.renderer) {
+        let built_in = match (&self.data, self.renderer) {
             (Some(path), _) => return Ok(Cache::user()?.open_with(path, &self.images)?),
-            (None, Some(Renderer::Shapes3d)) => Box::new(Shapes3d::new()),
-            (None, Some(Renderer::DSprites)) => Box::new(DSprites::new()),
+            (None, Some(renderer)) => renderer.open(),
             (None, None) => {
                 return Err(invalid(format!(
                     "`{}` has no built-in images: name a file or a folder with --data",
@@ -48,43 +47,6 @@ impl Settings {
             )));
         }
         Ok(built_in)
-    }
-
-    /// Replaces each `auto` of the loss, the size and the channels with what suits `data`, and makes
-    /// the paths absolute, so that a run records them. Returns a sentence on what the loss's choice was.
-    pub fn fit(&mut self, data: &dyn Dataset) -> Option<String> {
-        let shape = data.shape();
-        if self.data.is_some() && self.images.image_size == data::Size::Auto {
-            self.images = self.images.with_shape(shape);
-        }
-        if let FactorSource::Table(path) = &mut self.images.factors
-            && let Ok(absolute) = std::path::absolute(&*path)
-        {
-            *path = absolute;
-        }
-        if !std::mem::take(&mut self.pick_likelihood) {
-            return None;
-        }
-        let (likelihood, why) = match data.is_binary() {
-            true => (
-                Likelihood::CrossEntropy,
-                "cross-entropy, since the images are binary",
-            ),
-            false => (
-                Likelihood::SquaredError,
-                "squared-error, since the images are not binary",
-            ),
-        };
-        self.likelihood = likelihood;
-        let channels = if shape.channels == 1 {
-            "1 channel (grey)"
-        } else {
-            "3 channels (RGB)"
-        };
-        Some(format!(
-            "Picked {}×{} pixels, {channels} and the loss {why}",
-            shape.height, shape.width
-        ))
     }
 }
 

@@ -107,6 +107,8 @@ impl Settings {
         {
             table.entry(key).or_insert("auto".into());
         }
+        let provisional = self.provisional_keys();
+        table.retain(|key, _| !provisional.contains(&key));
         Ok(format!("format = {FORMAT}\n{table}"))
     }
 

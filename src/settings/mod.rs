@@ -2,6 +2,7 @@
 
 mod data;
 mod file;
+mod fit;
 mod models;
 mod presets;
 mod validate;

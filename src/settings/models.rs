@@ -44,10 +44,14 @@ impl ModelKind {
     }
 }
 
-/// The keys that were set by name, and so keep their values when the model changes. They take no
-/// part in comparing settings, since no run depends on them.
+/// The keys that were set by name. They take no part in comparing settings, since no run depends on them.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Given(BTreeSet<String>);
+pub(crate) struct Given {
+    /// Those that keep their values when the model changes.
+    kept: BTreeSet<String>,
+    /// Those, and the keys of a file that names its model.
+    stated: BTreeSet<String>,
+}
 
 impl PartialEq for Given {
     fn eq(&self, _: &Self) -> bool {
@@ -78,7 +82,12 @@ impl Settings {
 
     /// Whether this key has been set by name.
     pub(crate) fn is_given(&self, key: &str) -> bool {
-        self.given.0.contains(key)
+        self.given.kept.contains(key)
+    }
+
+    /// Whether it has been, or has come from any file.
+    pub(super) fn is_stated(&self, key: &str) -> bool {
+        self.given.stated.contains(key)
     }
 
     /// If `changes` names another model, gives `table` that model's settings. Returns the keys that
@@ -90,8 +99,9 @@ impl Settings {
         changes: &toml::Table,
     ) -> Result<Given, Error> {
         let mut given = self.given.clone();
+        given.stated.extend(changes.keys().cloned());
         let Some(name) = changes.get("model") else {
-            given.0.extend(changes.keys().cloned());
+            given.kept.extend(changes.keys().cloned());
             return Ok(given);
         };
         // A name that is none is reported with the other mistakes.
@@ -105,7 +115,7 @@ impl Settings {
                 // CFASL's temperature is that of its switches, and every other's that of a code.
                 let unrelated = key == "tau" && [self.model, model].contains(&ModelKind::Cfasl);
                 let unchanged = table.get(&key) == old.get(&key);
-                if !given.0.contains(&key) && (lacking || unrelated || unchanged) {
+                if !given.kept.contains(&key) && (lacking || unrelated || unchanged) {
                     table.insert(key, value);
                 }
             }
@@ -114,7 +124,7 @@ impl Settings {
                 ("phase1_steps", model.has_phase2()),
                 ("cluster_window", model.is_discrete()),
             ] {
-                if !has && !given.0.contains(key) {
+                if !has && !given.kept.contains(key) {
                     table.remove(key);
                 }
             }

@@ -228,6 +228,8 @@ impl Settings {
             "images" => Ok(Self {
                 images: Options {
                     image_size: Size::Auto,
+                    // Few folders of one's own have no broken file, and no published score rests on them.
+                    skip_damaged: true,
                     ..Options::default()
                 },
                 pick_likelihood: true,

@@ -166,18 +166,13 @@ impl<'a> Place<'a> {
             return Ok(());
         }
         // Through today's schema, so that a setting added since then is no change.
-        let table = |text: &str| -> Result<toml::Table, Error> {
-            let text = Settings::from_toml(text, None).map_err(Error::at(&path))?;
-            text.to_toml()?.parse().map_err(Error::at(&path))
-        };
-        let (before, now) = (table(&before)?, table(&self.job.settings)?);
-        let differs =
-            |key: &&String| !key.starts_with("checkpoint_") && before.get(*key) != now.get(*key);
-        let Some(key) = now.keys().chain(before.keys()).find(differs) else {
+        let read = |text| Settings::from_toml(text, None).map_err(Error::at(&path));
+        let differences = read(&before)?.differences(&read(&self.job.settings)?)?;
+        // The run's own check of its images covers what `skip_damaged` could change.
+        let matters = |key: &str| !key.starts_with("checkpoint_") && key != "skip_damaged";
+        let Some((key, before, now)) = differences.iter().find(|row| matters(row.0)) else {
             return Ok(());
         };
-        let [before, now] =
-            [&before, &now].map(|table| table.get(key).map_or("unset".into(), ToString::to_string));
         Err(Error::Settings(format!(
             "{folder} was begun with `{key}` {before}, and the sweep now has it {now}; rename the entry, remove that folder, or choose another with --out"
         )))

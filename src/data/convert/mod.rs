@@ -244,11 +244,15 @@ impl Sink<'_> {
         };
         seen.check(plan)?;
         found.notes.extend(seen.scaling(plan));
-        let background = self.options.background;
+        let background = match self.options.background {
+            0 => "black".into(),
+            255 => "white".into(),
+            grey => format!("the grey {grey} of 255"),
+        };
         for (count, note) in [
             (
                 tally.transparent,
-                &*format!("transparent parts, now on the grey {background} of 255 (`background`)"),
+                &*format!("transparent parts, now on {background} (`background`)"),
             ),
             (tally.turned, "an EXIF orientation, now applied"),
             (tally.have_more, "further frames or pages, now left out"),

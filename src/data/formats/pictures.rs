@@ -14,6 +14,14 @@ const EXTENSIONS: [&str; 9] = [
     "png", "jpg", "jpeg", "jpe", "jfif", "webp", "bmp", "tif", "tiff",
 ];
 
+/// Pictures that cameras and phones save, and that are not decoded here.
+const UNDECODED: [&str; 12] = [
+    "heic", "heif", "avif", "jxl", "gif", "dng", "cr2", "cr3", "nef", "arw", "orf", "raf",
+];
+
+/// The most damaged pictures that a note names.
+const NAMED: usize = 10;
+
 /// The most pictures that one task writes at once. Small writes cost the kernel far more a byte.
 const RUN: usize = 64;
 
@@ -55,7 +63,12 @@ pub fn among(collection: &Collection) -> Result<(Vec<usize>, Option<String>), Ca
     kinds.extend(
         (collection.litter > 0).then(|| format!("{} hidden or the system's", collection.litter)),
     );
-    let kinds = kinds.join(", ");
+    let mut kinds = kinds.join(", ");
+    let ends = others.iter().map(|(end, _)| end.as_str());
+    let undecoded = Vec::from_iter(ends.filter(|end| UNDECODED.contains(end))).join(", .");
+    if !undecoded.is_empty() {
+        kinds += &format!("; to use the .{undecoded} files, save them as JPEG or PNG");
+    }
     if members.is_empty() {
         return Err(Cause::NoPictures(match kinds.is_empty() {
             true => "it is empty, with no pictures".into(),
@@ -70,7 +83,7 @@ pub fn among(collection: &Collection) -> Result<(Vec<usize>, Option<String>), Ca
 
 pub fn read(collection: &Collection, members: &[usize], sink: &Sink) -> Result<Found, Stop> {
     sink.expect(members.len(), true);
-    let skipped = Mutex::new(Vec::new());
+    let skipped = Mutex::new(BTreeMap::new());
     let convert = |mut slots: Range<usize>| {
         while !slots.is_empty() {
             let (first, mut damage) = (slots.start, None);
@@ -85,8 +98,9 @@ pub fn read(collection: &Collection, members: &[usize], sink: &Sink) -> Result<F
                 (Err(Stop::Failed(cause @ Cause::Pixels(_))), _) => return Err(blame(cause).into()),
                 (Err(stop), _) => return Err(stop),
                 (Ok(()), None) => {}
-                (Ok(()), Some(_)) if sink.options.skip_damaged => {
-                    skipped.lock().expect("no holder panics").push(slot);
+                (Ok(()), Some(cause)) if sink.options.skip_damaged => {
+                    let mut skipped = skipped.lock().expect("no holder panics");
+                    skipped.insert(slot, blame(cause));
                 }
                 (Ok(()), Some(cause)) => return Err(Cause::Picture(blame(cause).into()).into()),
             }
@@ -102,17 +116,25 @@ pub fn read(collection: &Collection, members: &[usize], sink: &Sink) -> Result<F
             .map(|&member| collection.names[member].clone()),
     );
     let mut skipped = skipped.into_inner().expect("no holder panics");
-    skipped.sort_unstable();
-    let some = Vec::from_iter(skipped.iter().take(10).map(|&slot| &*names[slot])).join(", ");
-    let note = format!(
-        "Left out {} of the pictures as damaged, among them {some}",
-        skipped.len()
+    if skipped.len() == members.len()
+        && let Some((_, cause)) = skipped.pop_first()
+    {
+        return Err(cause.into());
+    }
+    let mut note = format!(
+        "Left out {} of the {} pictures:",
+        skipped.len(),
+        names.len()
     );
+    note.extend(skipped.values().take(NAMED).map(|why| format!("\n  {why}")));
+    if skipped.len() > NAMED {
+        note += &format!("\n  and {} more", skipped.len() - NAMED);
+    }
     Ok(Found {
         factors: labels::in_names(&names),
         notes: Vec::from_iter((!skipped.is_empty()).then_some(note)),
         names,
-        skipped,
+        skipped: skipped.into_keys().collect(),
         rendered: false,
     })
 }
