@@ -145,10 +145,11 @@ fn most_uncertain(diagnosis: &Diagnosis, data: &dyn Dataset) -> String {
     let named = scores.iter().take(NAMED).map(|score| {
         let number = format!("no. {}", score.index);
         let name = data.file_name(score.index).unwrap_or(&number);
-        name.to_owned()
+        let three_digits = format!("{:.2e}", score.uncertainty).parse();
+        format!("{name} ({})", three_digits.unwrap_or(score.uncertainty))
     });
     format!(
-        "The most uncertain images, from the top: {}",
+        "The most uncertain images: {}",
         named.collect::<Vec<_>>().join(", ")
     )
 }
