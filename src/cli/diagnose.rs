@@ -145,7 +145,8 @@ fn most_uncertain(diagnosis: &Diagnosis, data: &dyn Dataset) -> String {
     let named = scores.iter().take(NAMED).map(|score| {
         let number = format!("no. {}", score.index);
         let name = data.file_name(score.index).unwrap_or(&number);
-        format!("{name} ({})", score.uncertainty as f32)
+        let three_digits = format!("{:.2e}", score.uncertainty).parse();
+        format!("{name} ({})", three_digits.unwrap_or(score.uncertainty))
     });
     format!(
         "The most uncertain images: {}",
