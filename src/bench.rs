@@ -142,7 +142,7 @@ pub struct Profile {
 
 impl Profile {
     /// From the least time that each kernel took in any of the runs.
-    pub(crate) fn new(runs: Vec<Vec<KernelTime>>, peak: Option<f64>) -> Self {
+    fn new(runs: Vec<Vec<KernelTime>>, peak: Option<f64>) -> Self {
         let mut kernels: Vec<KernelTime> = Vec::new();
         for (index, kernel) in runs[0].iter().enumerate() {
             let seconds = runs
@@ -177,7 +177,8 @@ pub fn profile(
     phase: Phase,
     device: Device,
 ) -> Result<Profile, Error> {
-    trainer(settings, data, phase, device)?.profile()
+    let (runs, peak) = trainer(settings, data, phase, device)?.profile(5)?;
+    Ok(Profile::new(runs, peak))
 }
 
 /// Images of random bytes, for timing a preset whose data is not at hand.

@@ -76,6 +76,15 @@ pub enum Error {
 }
 
 impl Error {
+    /// [`Error::Diverged`], of a value that a plan gave.
+    pub(crate) fn diverged(step: u64, term: &str, value: f32) -> Self {
+        Self::Diverged {
+            step,
+            term: term.into(),
+            value: value.into(),
+        }
+    }
+
     /// For `map_err`: blames a failure on a file.
     pub(crate) fn at<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
         path: &Path,

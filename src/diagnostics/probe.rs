@@ -10,7 +10,6 @@ use super::{Audit, PairMeans, deviations_on_grid, listed, matrices, screening};
 use crate::data::ImageShape;
 use crate::model::{Model, Scope};
 use crate::ranged::{NORM, Ranged};
-use crate::train::IMAGES;
 use crate::{Error, Settings};
 
 const GENERATORS: &str = "probe.generators";
@@ -49,15 +48,11 @@ impl Probe {
         doublings: &mut u32,
         step: u64,
     ) -> Result<Measurement, Error> {
-        let too_large = |norm: f32| Error::Diverged {
-            step,
-            term: NORM.into(),
-            value: norm.into(),
-        };
+        let too_large = |norm| Error::diverged(step, NORM, norm);
         let batch = settings.batch;
         let encode = |scope: &Scope| {
             let action = model
-                .objective(scope, scope.images(IMAGES, batch, image))
+                .objective(scope, scope.batch(settings, image))
                 .action
                 .expect("only a model that acts is probed");
             for (name, value) in [
@@ -80,7 +75,7 @@ impl Probe {
         for some in pairs.chunks(at_once) {
             session.set(PAIRS, &[at_once, 2], &listed(some, at_once).data)?;
             let build = |scope: &Scope| {
-                let whole = scope.images(IMAGES, batch, image);
+                let whole = scope.batch(settings, image);
                 try_pairs(scope, model, whole, [images, at_once]);
             };
             self.pair.run(session, doublings, build, too_large)?;

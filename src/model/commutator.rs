@@ -8,7 +8,7 @@ use super::discrete::{Categories, Embedding};
 use super::terms::{Coin, per_image};
 use super::{
     Action, Decoder, Dense, ImageEncoder, Model, Objective, Orbit, Posterior, Scope, Term, Trunk,
-    Weights, group, reference,
+    Weights, group, parameters, reference,
 };
 use crate::data::ImageShape;
 use crate::settings::Likelihood;
@@ -60,7 +60,7 @@ impl CommutatorVae {
         };
         Ok(vae::Vae::new(
             settings,
-            reference::parameters(weights, number),
+            reference::tensors(&parameters::all(self, s, self.image), weights, number),
         )?)
     }
 
@@ -130,6 +130,7 @@ impl Model for CommutatorVae {
     fn objective<'g>(&self, scope: &Scope<'g>, images: Tensor<'g>) -> Objective<'g> {
         let (s, categories) = (&self.settings, &self.categories);
         let (embedding, decoder) = (self.embedding(scope), self.decoder(scope));
+        // It is there even when it is not run, so that a run under way can give its terms a weight.
         let predictor = ImageEncoder::new(scope, "predictor", &self.trunk, categories.total());
 
         let (posterior, g_hat) = self.infer(scope, images);
@@ -148,27 +149,21 @@ impl Model for CommutatorVae {
 
         let discrete =
             |name, weight, value| Term::new(name, weight, faded(value, scope.curriculum.code));
-        let mut terms = vec![
-            Term::new("recon", 1.0, s.likelihood.loss(pixels, images)),
-            Term::new("consistency", s.alpha, per_image((g - g_hat).square())),
-            posterior.kl(s),
-            discrete("usage", s.lambda_shape, categories.usage(logits)),
-            discrete(
-                "shape_sep",
-                s.lambda_shape_sep,
-                categories.shape_sep(embedding.table),
-            ),
-            coin.mark(),
-        ];
+        let recon = Term::new("recon", 1.0, s.likelihood.loss(pixels, images));
+        let consistency = Term::new("consistency", s.alpha, per_image((g - g_hat).square()));
+        let mut terms = vec![recon, consistency, posterior.kl(s)];
+        let usage = discrete("usage", s.lambda_shape, categories.usage(logits));
+        let cosines = categories.shape_sep(embedding.table);
+        let shape_sep = discrete("shape_sep", s.lambda_shape_sep, cosines);
         // The predictor is a quarter of a step, which is too much to spend on terms that are only logged.
-        if s.lambda_mi != 0.0 || s.lambda_rec_shape != 0.0 {
+        if s.lambda_mi == 0.0 && s.lambda_rec_shape == 0.0 {
+            terms.extend([usage, shape_sep, coin.mark()]);
+        } else {
             let predicted = categories.log_softmax(predictor.forward(pixels.sigmoid()));
             let error = categories.rec_shape(code, predicted, embedding.table);
-            terms.insert(
-                3,
-                discrete("mi", s.lambda_mi, categories.mi(code, predicted)),
-            );
-            terms.insert(5, discrete("rec_shape", s.lambda_rec_shape, error));
+            let mi = discrete("mi", s.lambda_mi, categories.mi(code, predicted));
+            let rec_shape = discrete("rec_shape", s.lambda_rec_shape, error);
+            terms.extend([mi, usage, rec_shape, shape_sep, coin.mark()]);
         }
         let state = g_hat.matmul(embedding.forward(code.hard));
         Objective {

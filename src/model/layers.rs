@@ -72,6 +72,16 @@ fn weight_and_bias<'g>(
     )
 }
 
+/// Whether a parameter is the matrix of a layer, by PyTorch's way of naming those.
+pub(crate) fn is_layer_weight(name: &str) -> bool {
+    name.ends_with(".weight")
+}
+
+/// Whether a parameter is the bias of one of an [`ImageEncoder`]'s convolutions.
+pub(crate) fn is_convolution_bias(name: &str) -> bool {
+    name.contains(".conv.") && name.ends_with(".bias")
+}
+
 /// x·Wᵀ + b.
 #[derive(Clone, Copy)]
 pub struct Dense<'g> {

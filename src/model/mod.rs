@@ -9,6 +9,7 @@ mod discrete;
 mod extended;
 mod group;
 mod layers;
+pub(crate) mod parameters;
 pub(crate) mod reference;
 mod scope;
 mod terms;
@@ -20,7 +21,10 @@ use lievae_backend::{Array, Tensor};
 pub use commutator::CommutatorVae;
 pub use extended::extended;
 pub use layers::{Decoder, Dense, ImageEncoder, Trunk};
+pub(crate) use layers::{is_convolution_bias, is_layer_weight};
+pub(crate) use scope::IMAGES;
 pub use scope::{Init, Scope, stream};
+pub(crate) use terms::G_HAT;
 
 use crate::data::ImageShape;
 use crate::settings::ModelKind;
@@ -40,7 +44,8 @@ pub trait Model: Send + Sync {
         None
     }
 
-    /// The posterior of each image.
+    /// The posterior of each image. The parameters that this asks for are the encoders', to which
+    /// the settings `encoder_rate` and `encoder_biases` apply.
     fn encode<'g>(&self, scope: &Scope<'g>, images: Tensor<'g>) -> Posterior<'g>;
 
     /// The images at the latents `t` and the likeliest categories of `logits`.
@@ -104,6 +109,8 @@ pub struct Term<'g> {
     pub warm_up: f64,
     /// Its value.
     pub value: Tensor<'g>,
+    /// Steps of the curriculum, each with a factor on the weight. With none the factor is 1.
+    pub(crate) schedule: Vec<(u64, f64)>,
 }
 
 impl<'g> Term<'g> {
@@ -114,6 +121,7 @@ impl<'g> Term<'g> {
             weight,
             warm_up: 0.0,
             value,
+            schedule: Vec::new(),
         }
     }
 

@@ -4,45 +4,25 @@ use std::collections::BTreeMap;
 
 use lievae_reference::vae;
 
-use super::Weights;
+use super::parameters::{self, Shapes};
+use super::{Weights, named};
 use crate::data::ImageShape;
 use crate::settings::Likelihood;
 use crate::{Error, Settings};
 
-/// How the names of the built-in models' parameters begin. Any other belongs to a term from outside
-/// the crate, which the reference does not know.
-const NETWORKS: [&str; 11] = [
-    "image_encoder",
-    "group_encoder",
-    "mu_encoder",
-    "logvar_encoder",
-    "discrete_encoder",
-    "predictor",
-    "generators",
-    "embedding",
-    "codebook",
-    "selector",
-    "decoder",
-];
-
-/// `number` makes a scalar of each weight, given the parameter's name and the weight's index.
-pub(super) fn parameters<T>(
+/// The weights that are a model's `own`. Any other belongs to a term from outside the crate, which
+/// the reference does not know. `number` makes a scalar of each, given its parameter's name and its index.
+pub(super) fn tensors<T>(
+    own: &Shapes,
     weights: &Weights,
     number: impl Fn(&str, usize, f64) -> T,
 ) -> BTreeMap<String, vae::Tensor<T>> {
-    let known = |name: &str| {
-        name.split('.')
-            .next()
-            .is_some_and(|network| NETWORKS.contains(&network))
-    };
-    let each = weights
-        .iter()
-        .filter(|(name, _)| known(name))
-        .map(|(name, array)| {
-            let entries = array.data.iter().enumerate();
-            let data = entries.map(|(index, &x)| number(name, index, x.into()));
-            (name.clone(), vae::Tensor::new(&array.shape, data.collect()))
-        });
+    let known = weights.iter().filter(|(name, _)| own.contains_key(*name));
+    let each = known.map(|(name, array)| {
+        let entries = array.data.iter().enumerate();
+        let data = entries.map(|(index, &x)| number(name, index, x.into()));
+        (name.clone(), vae::Tensor::new(&array.shape, data.collect()))
+    });
     each.collect()
 }
 
@@ -69,5 +49,9 @@ pub(crate) fn baseline<T: vae::Scalar>(
         lambda_encoder: s.lambda_encoder,
         lambda_decoder: s.lambda_decoder,
     };
-    Ok(vae::Baseline::new(settings, parameters(weights, number))?)
+    let own = parameters::all(&*named(s, image), s, image);
+    Ok(vae::Baseline::new(
+        settings,
+        tensors(&own, weights, number),
+    )?)
 }

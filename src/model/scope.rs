@@ -8,9 +8,11 @@ use lievae_backend::{Array, DType, Graph, Session, Tensor, lie};
 
 use super::Weights;
 use super::curriculum::Curriculum;
-use crate::Error;
 use crate::data::ImageShape;
+use crate::{Error, Settings};
 
+/// The variable that holds a step's batch, as bytes.
+pub(crate) const IMAGES: &str = "input.images";
 /// The variable that holds the key of a step's noise.
 const KEY: &str = "input.key";
 
@@ -118,6 +120,11 @@ impl<'g> Scope<'g> {
     /// A batch of images, given as bytes in the variable `name`, scaled to [0, 1].
     pub(crate) fn images(&self, name: &str, batch: usize, image: ImageShape) -> Tensor<'g> {
         self.graph.read_as(name, &image.batch(batch), DType::U8) / 255.0
+    }
+
+    /// The batch of a step of training.
+    pub(crate) fn batch(&self, settings: &Settings, image: ImageShape) -> Tensor<'g> {
+        self.images(IMAGES, settings.batch, image)
     }
 
     /// Every parameter so far, by name.

@@ -23,11 +23,14 @@ impl<'g> Posterior<'g> {
         faded(mu + (logvar / 2.0).exp() * noise, scope.curriculum.latents)
     }
 
-    /// The term `kl`: KL(N(μ, σ²) ‖ N(0, I)), with the weight β.
+    /// The term `kl`: KL(N(μ, σ²) ‖ N(0, I)), with the weight β, its warm-up and its schedule.
     pub fn kl(&self, settings: &Settings) -> Term<'g> {
         let Self { mu, logvar, .. } = *self;
         let kl = per_image(mu.square() + (logvar.exp_m1() - logvar)) / 2.0;
-        Term::new("kl", settings.beta, kl).warmed_up(settings.beta_warm_up)
+        Term {
+            schedule: settings.beta_schedule.clone(),
+            ..Term::new("kl", settings.beta, kl).warmed_up(settings.beta_warm_up)
+        }
     }
 }
 
@@ -40,6 +43,9 @@ impl Likelihood {
         })
     }
 }
+
+/// The name of the term that [`Coin::mark`] gives.
+pub(crate) const G_HAT: &str = "g_hat";
 
 /// Whether Ĝ stands in for G on this step.
 #[derive(Clone, Copy)]
@@ -57,7 +63,7 @@ impl<'g> Coin<'g> {
     /// The mark that the log gives such a step.
     pub fn mark(self) -> Term<'g> {
         let mark = self.pick(self.0.filled(1.0), self.0.filled(0.0));
-        Term::new("g_hat", 0.0, mark)
+        Term::new(G_HAT, 0.0, mark)
     }
 }
 

@@ -1,14 +1,14 @@
 //! Refuses, before any work, a size that cannot fit in memory. Each need is a lower bound.
 
 use indicatif::HumanBytes;
-use lievae_backend::{Device, Graph, Session};
+use lievae_backend::{Device, Session};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::Build;
 use crate::data::{Dataset, ImageShape};
-use crate::model::{self, Scope};
-use crate::ranged::INITIAL_DOUBLINGS;
-use crate::train::{self, IMAGES, Phase, Schedule};
+use crate::model;
+use crate::model::parameters::{self, Shapes};
+use crate::train::{self, Phase, Schedule};
 use crate::{Error, Settings};
 
 /// At a save the host has the last audited state, the current one and the bytes of its file.
@@ -88,23 +88,12 @@ pub(super) fn check_weights(
         )));
     }
     let shapes = parameter_shapes(settings, image, build);
-    let weights: u64 = shapes.iter().map(|(_, shape)| elements(shape)).sum();
+    let weights: u64 = shapes.values().map(|shape| elements(shape)).sum();
     fits_host(weights * size_of::<f32>() as u64 * STATE_PER_WEIGHT * HOST_COPIES).map(|()| weights)
 }
 
-/// The name and shape of each parameter, in the order of the names.
-pub(super) fn parameter_shapes(
-    settings: &Settings,
-    image: ImageShape,
-    build: Build,
-) -> Vec<(String, Vec<usize>)> {
-    let graph = Graph::new();
-    let scope = Scope::new(&graph, INITIAL_DOUBLINGS);
-    build(settings, image).objective(&scope, scope.images(IMAGES, settings.batch, image));
-    let parameters = scope.parameters().into_iter();
-    parameters
-        .map(|(name, each)| (name, each.shape()))
-        .collect()
+pub(super) fn parameter_shapes(settings: &Settings, image: ImageShape, build: Build) -> Shapes {
+    parameters::all(&*build(settings, image), settings, image)
 }
 
 fn elements(shape: &[usize]) -> u64 {

@@ -3,9 +3,8 @@
 use lievae_backend::{Session, Table};
 
 use super::Batches;
-use super::step::IMAGES;
 use crate::data::{Dataset, read_batch};
-use crate::model::Scope;
+use crate::model::{IMAGES, Scope};
 use crate::{Error, Settings};
 
 pub(super) struct Feed<'d> {

@@ -4,6 +4,8 @@ mod batches;
 mod calibration;
 mod clusters;
 mod feed;
+mod hinge;
+mod journal;
 mod optimizer;
 mod record;
 mod schedule;
@@ -20,10 +22,10 @@ use crate::ranged::INITIAL_DOUBLINGS;
 
 pub use batches::Batches;
 pub use calibration::Calibration;
+pub(crate) use hinge::MEANS;
 pub use record::{Diagnostic, Record};
 pub use schedule::{Phase, Schedule};
 pub use state::State;
-pub(crate) use step::{IMAGES, MEANS};
 pub use trainer::Trainer;
 
 /// The plan of one step of a phase, as a new run compiles it.

@@ -6,6 +6,8 @@ use lievae_backend::Tensor;
 use super::step::Updates;
 use crate::Settings;
 use crate::model::curriculum::faded;
+use crate::model::parameters::Shapes;
+use crate::model::{is_convolution_bias, is_layer_weight};
 use crate::settings::OptimizerKind;
 
 const ADAM_BETAS: [f64; 2] = [0.9, 0.999];
@@ -18,6 +20,8 @@ const MUON_MIN_WIDTH: usize = 32;
 pub(super) struct Optimizer<'g> {
     kind: OptimizerKind,
     rate: Tensor<'g>,
+    /// The parameters that the next two apply to.
+    encoders: Shapes,
     encoder_rate: f32,
     encoder_biases: bool,
     /// The reciprocals of Adam's bias corrections, of its first moment and of its second's root.
@@ -26,11 +30,17 @@ pub(super) struct Optimizer<'g> {
 
 impl<'g> Optimizer<'g> {
     /// The optimiser of step `number`, from 1.
-    pub fn new(settings: &Settings, rate: Tensor<'g>, number: Tensor<'g>) -> Self {
+    pub fn new(
+        settings: &Settings,
+        encoders: Shapes,
+        rate: Tensor<'g>,
+        number: Tensor<'g>,
+    ) -> Self {
         let [first, second] = ADAM_BETAS.map(|beta| -(number * beta.ln() as f32).exp_m1());
         Self {
             kind: settings.optimizer,
             rate,
+            encoders,
             encoder_rate: settings.encoder_rate as f32,
             encoder_biases: settings.encoder_biases,
             corrections: [1.0 / first, 1.0 / second.sqrt()],
@@ -46,25 +56,20 @@ impl<'g> Optimizer<'g> {
         gradient: Tensor<'g>,
         clipping: Option<Tensor<'g>>,
     ) -> Option<Tensor<'g>> {
-        let fixed =
-            !self.encoder_biases && name.contains("_encoder.conv.") && name.ends_with(".bias");
+        let encodes = self.encoders.contains_key(name);
+        let fixed = encodes && !self.encoder_biases && is_convolution_bias(name);
         if fixed || gradient.is_always_zero() {
             return None;
         }
         let gradient = faded(gradient, clipping);
-        let rate = self.rate
-            * if name.contains("_encoder.") {
-                self.encoder_rate
-            } else {
-                1.0
-            };
+        let rate = self.rate * if encodes { self.encoder_rate } else { 1.0 };
         let inner_layer = match gradient.shape()[..] {
             [a, b] => a.min(b) >= MUON_MIN_WIDTH,
             [a, b, ..] => a.min(b) >= MUON_MIN_WIDTH / 2,
             _ => false,
         };
         Some(match self.kind {
-            OptimizerKind::Muon if inner_layer && name.ends_with(".weight") => {
+            OptimizerKind::Muon if inner_layer && is_layer_weight(name) => {
                 muon(updates, name, gradient, rate)
             }
             _ => self.adam(updates, name, gradient, rate),

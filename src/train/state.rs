@@ -1,8 +1,8 @@
 //! The whole of a run at one moment.
 
-use super::{Calibration, step};
+use super::Calibration;
 use crate::data::Dataset;
-use crate::model::{Model, Weights};
+use crate::model::{Model, Weights, parameters};
 use crate::ranged::INITIAL_DOUBLINGS;
 use crate::{Error, Settings, Trained};
 
@@ -45,7 +45,7 @@ impl State {
                 "{batch} images of {image} are past the {MAX_BATCH_PIXELS} pixels that a batch can have"
             )));
         }
-        let weights = step::initial_weights(model, settings, image);
+        let weights = parameters::initial(model, settings, image);
         let trained = Trained {
             settings: settings.clone(),
             image,

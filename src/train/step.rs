@@ -4,27 +4,22 @@
 //! which is read every few steps. A step whose exponentials meet a norm past their range changes no
 //! state, and neither does any after it, so the host finds the state from just before it.
 
-use lievae_backend::{Array, Graph, Plan, Tensor, lie};
+use lievae_backend::{Graph, Plan, Tensor, lie};
 
+use super::hinge::hinge;
+use super::journal::Journal;
 use super::optimizer::Optimizer;
 use super::schedule::Stage;
 use super::{Phase, Schedule, clusters};
+use crate::Settings;
 use crate::data::ImageShape;
 use crate::model::curriculum::{Curriculum, faded, interpolated};
-use crate::model::{Action, Model, Objective, Scope, Term, Weights};
-use crate::ranged::{INITIAL_DOUBLINGS, NORM};
-use crate::{Settings, diagnostics};
+use crate::model::{Model, Objective, Scope, Term, parameters};
 
-/// The batch, as bytes.
-pub(crate) const IMAGES: &str = "input.images";
 /// The values of a [`Clock`].
 pub(super) const CLOCK: &str = "input.clock";
 /// Positive once a step has met a norm past its range.
 pub(super) const HALTED: &str = "halted";
-/// The running means D̄ and Δ̄.
-pub(crate) const MEANS: [&str; 2] = ["mean.d", "mean.delta"];
-/// The most steps between two readings of the journal.
-pub(super) const JOURNAL_ROWS: usize = 16;
 
 /// What the host tells a step, besides its images and the key of its noise.
 pub(super) struct Clock<'g> {
@@ -75,18 +70,10 @@ impl<'g> Clock<'g> {
 pub(super) struct StepPlan {
     pub plan: Plan,
     pub journal: Journal,
-    /// Whether the model has an [`Action`] to diagnose.
+    /// Whether the model has an [`Action`](crate::model::Action) to diagnose.
     pub acts: bool,
     /// The state variables other than the weights, with their shapes. Each starts at zero.
     pub variables: Vec<(String, Vec<usize>)>,
-}
-
-/// A variable with a row for each step.
-#[derive(Clone)]
-pub(super) struct Journal {
-    pub variable: String,
-    /// Causes come before their effects, so the first that is not finite is the one to blame.
-    pub columns: Vec<&'static str>,
 }
 
 /// State variables with their old and new values.
@@ -110,17 +97,6 @@ impl<'g> Updates<'g> {
     }
 }
 
-pub(super) fn initial_weights(
-    model: &dyn Model,
-    settings: &Settings,
-    image: ImageShape,
-) -> Weights {
-    let graph = Graph::new();
-    let scope = Scope::new(&graph, INITIAL_DOUBLINGS);
-    model.objective(&scope, scope.images(IMAGES, settings.batch, image));
-    scope.initial_weights(settings.seed)
-}
-
 pub(super) fn compile(
     model: &dyn Model,
     settings: &Settings,
@@ -135,7 +111,7 @@ pub(super) fn compile(
         scope.curriculum = Curriculum::at(clock.staged, settings);
     }
 
-    let images = scope.images(IMAGES, settings.batch, image);
+    let images = scope.batch(settings, image);
     let Objective { mut terms, action } = model.objective(&scope, images);
     if clustering {
         let value = clusters::cross_entropy(&scope, model.encode(&scope, images), &mut updates);
@@ -148,10 +124,9 @@ pub(super) fn compile(
             hinge(&scope, action, settings, clock.c, &mut updates),
         ));
     }
-    let beta = interpolated(&settings.beta_schedule, clock.staged);
     let weighted = terms.iter().filter(|term| term.weight != 0.0);
     let loss = weighted.fold(graph.fill(&[], 0.0), |sum, term| {
-        let value = faded(term.value, beta.filter(|_| term.name == "kl"));
+        let value = faded(term.value, interpolated(&term.schedule, clock.staged));
         sum + value * ramp(clock.done, term.warm_up) * term.weight as f32
     });
 
@@ -164,6 +139,7 @@ pub(super) fn compile(
         });
     let optimizer = Optimizer::new(
         settings,
+        parameters::of_encoders(model, settings, image),
         ramp(clock.left, settings.rate_decay) * settings.learning_rate as f32,
         clock.number,
     );
@@ -191,10 +167,9 @@ pub(super) fn compile(
     graph.write(HALTED, halted);
     updates.write(|old, new| halted.if_positive(old, new));
 
-    let mut scalars = vec![(NORM, norm)];
-    scalars.extend(terms.iter().map(|term| (term.name, term.value)));
-    scalars.extend([("loss", loss), ("gradient_norm", squares.sqrt())]);
-    let journal = journal(clock.row, format!("journal.{}", scalars.len()), scalars);
+    let scalars = terms.iter().map(|term| (term.name, term.value));
+    let totals = [("loss", loss), ("gradient_norm", squares.sqrt())];
+    let journal = Journal::write(clock.row, norm, scalars.chain(totals));
     StepPlan {
         acts: action.is_some(),
         plan: graph.compile(),
@@ -211,49 +186,4 @@ fn ramp(share: Tensor, length: f64) -> Tensor {
     } else {
         one
     }
-}
-
-/// The mean over pairs of max(0, C·D̄ − Δ̄)² (Eq 5), or of that as a share of C·D̄. Its value is
-/// taken at the updated running means, and its gradient goes through this step's estimates.
-fn hinge<'g>(
-    scope: &Scope<'g>,
-    action: &Action<'g>,
-    settings: &Settings,
-    c: Tensor<'g>,
-    updates: &mut Updates<'g>,
-) -> Tensor<'g> {
-    let estimates = match diagnostics::hinge_pairs(settings) {
-        None => diagnostics::estimates(scope, action, settings),
-        Some(count) => {
-            let means = MEANS.map(|name| scope.graph().read(name, &[settings.pairs().len()]));
-            diagnostics::screened_estimates(scope, action, settings, count, means)
-        }
-    };
-    let [d, delta] = [0, 1].map(|which| {
-        let fixed = estimates[which].detach();
-        updates.running_mean(MEANS[which], settings.phase2_decay, fixed)
-            + (estimates[which] - fixed)
-    });
-    let shortfall = match settings.relative_hinge {
-        true => (c * d - delta) / (c * d + settings.epsilon as f32),
-        false => c * d - delta,
-    };
-    shortfall.relu().square().mean_all()
-}
-
-fn journal(row: Tensor, variable: String, scalars: Vec<(&'static str, Tensor)>) -> Journal {
-    let graph = row.graph();
-    let (columns, values): (Vec<_>, Vec<_>) = scalars
-        .into_iter()
-        .map(|(name, value)| (name, value.reshape(&[1])))
-        .unzip();
-    let rows = graph.constant(&Array::from_fn(&[JOURNAL_ROWS, 1], |row| row as f32));
-    let old = graph.read(&variable, &[JOURNAL_ROWS, columns.len()]);
-    graph.write(
-        &variable,
-        (rows - row)
-            .square()
-            .if_positive(old, Tensor::concat(&values, 0)),
-    );
-    Journal { variable, columns }
 }

@@ -1,15 +1,17 @@
 //! Drives the step plan through the schedule.
 
-use lievae_backend::{Array, Device, Precision, Program, Session, lie};
+mod watch;
+
+use lievae_backend::{Array, Device, KernelTime, Precision, Program, Session, lie};
 
 use super::feed::Feed;
+use super::journal::{self, Journal};
 use super::schedule::Stage;
-use super::step::{self, CLOCK, Clock, HALTED, JOURNAL_ROWS, Journal, MEANS};
-use super::{Calibration, Diagnostic, Phase, Record, Schedule, State};
-use crate::bench::Profile;
+use super::step::{self, CLOCK, Clock, HALTED};
+use super::{Calibration, Phase, Record, Schedule, State};
 use crate::data::Dataset;
-use crate::diagnostics::{self, PairMeans, Probe, SCREENED};
-use crate::model::{self, Model, Weights, stream};
+use crate::diagnostics::Probe;
+use crate::model::{self, Model, Weights};
 use crate::ranged::{NORM, doublings_for};
 use crate::{Error, Settings};
 
@@ -169,7 +171,7 @@ impl<'d> Trainer<'d> {
         };
         let last = schedule
             .steps
-            .min(self.step + limit.min(JOURNAL_ROWS as u64));
+            .min(self.step + limit.min(journal::ROWS as u64));
         let end = (self.step + 1..last)
             .find(|&done| due(done))
             .unwrap_or(last);
@@ -191,14 +193,16 @@ impl<'d> Trainer<'d> {
         Ok(records)
     }
 
-    /// Times each kernel of the next step. That spoils the state, so it ends the trainer.
-    pub(crate) fn profile(mut self) -> Result<Profile, Error> {
+    /// Times each kernel of the next step, in each of some runs, and measures the device's peak.
+    /// That spoils the state, so it ends the trainer.
+    pub(crate) fn profile(
+        mut self,
+        runs: usize,
+    ) -> Result<(Vec<Vec<KernelTime>>, Option<f64>), Error> {
         self.advance(2)?;
         let Loaded { program, .. } = self.load(self.schedule.stage_after(self.step))?;
-        let runs = (0..5)
-            .map(|_| self.session.profile(program))
-            .collect::<Result<_, _>>()?;
-        Ok(Profile::new(runs, self.session.peak()))
+        let times = (0..runs).map(|_| self.session.profile(program));
+        Ok((times.collect::<Result<_, _>>()?, self.session.peak()))
     }
 
     /// Runs until `end` steps are done, or until the exponentials need more doublings.
@@ -216,35 +220,15 @@ impl<'d> Trainer<'d> {
             self.session.run(program)?;
         }
 
-        let rows = self.session.get(&journal.variable)?;
+        let rows = journal.read(&self.session)?;
         for row in (0..end - self.step).map(|row| rows.row(row as usize)) {
-            let step = self.step + 1;
-            let diverged = |term: &str, value: f32| Error::Diverged {
-                step,
-                term: term.into(),
-                value: value.into(),
-            };
-            let scalars = || journal.columns.iter().copied().zip(row.iter().copied());
-            if let Some((_, norm)) =
-                scalars().find(|&(name, norm)| name == NORM && norm > lie::range(self.doublings))
-            {
-                self.doublings = doublings_for(norm).ok_or_else(|| diverged(NORM, norm))?;
+            let (step, norm) = (self.step + 1, Journal::norm(row));
+            if norm > lie::range(self.doublings) {
+                let needed = doublings_for(norm);
+                self.doublings = needed.ok_or_else(|| Error::diverged(step, NORM, norm))?;
                 return Ok(());
             }
-            if let Some((name, value)) = scalars().find(|(_, value)| !value.is_finite()) {
-                return Err(diverged(name, value));
-            }
-            let mut terms: std::collections::BTreeMap<_, _> = scalars()
-                .map(|(name, value)| (name.to_owned(), value))
-                .collect();
-            let g_hat = terms.remove("g_hat").is_some_and(|flag| flag > 0.0);
-            records.push(Record {
-                step,
-                phase: stage.phase,
-                g_hat,
-                terms,
-                diagnostic: None,
-            });
+            records.push(journal.record(row, step, stage.phase)?);
             self.step = step;
         }
         Ok(())
@@ -268,21 +252,14 @@ impl<'d> Trainer<'d> {
         );
         let program = self.session.load(&built.plan)?;
         for (name, shape) in built.variables {
-            if !self.variables.contains(&name) {
+            if !self.has(&name) {
                 self.store(&name, &Array::zeros(&shape))?;
             }
         }
-        // A state that was made by hand has had no diagnostic to choose its pairs.
-        if let Some(count) = diagnostics::hinge_pairs(self.settings())
-            && stage.phase == Phase::Two
-            && !self.variables.iter().any(|name| name == SCREENED)
-        {
-            let first = diagnostics::listed(&self.settings().pairs(), count);
-            self.store(SCREENED, &first)?;
+        if stage.phase == Phase::Two {
+            self.screen_if_unscreened()?;
         }
-        let blank = Array::zeros(&[JOURNAL_ROWS, built.journal.columns.len()]);
-        self.session
-            .set(&built.journal.variable, &blank.shape, &blank.data)?;
+        built.journal.clear(&mut self.session)?;
         Ok(self
             .loaded
             .insert(Loaded {
@@ -294,100 +271,16 @@ impl<'d> Trainer<'d> {
             .clone())
     }
 
+    /// Whether a state variable has been needed yet.
+    fn has(&self, name: &str) -> bool {
+        self.variables.iter().any(|known| known == name)
+    }
+
     /// Sets a state variable.
     fn store(&mut self, name: &str, value: &Array) -> Result<(), Error> {
-        if !self.variables.iter().any(|known| known == name) {
+        if !self.has(name) {
             self.variables.push(name.into());
         }
         Ok(self.session.set(name, &value.shape, &value.data)?)
-    }
-
-    /// D̄ and Δ̄; `None` before the first diagnostic.
-    fn running_means(&self) -> Result<Option<PairMeans>, Error> {
-        if !self.variables.iter().any(|name| name == MEANS[0]) {
-            return Ok(None);
-        }
-        Ok(Some(PairMeans {
-            d: self.session.get(MEANS[0])?.data,
-            delta: self.session.get(MEANS[1])?.data,
-        }))
-    }
-
-    fn adapt(&mut self) -> Result<(), Error> {
-        if let (Some(means), Some(c)) = (self.running_means()?, &mut self.calibration) {
-            c.adapt(&means, &self.good.model.settings);
-        }
-        Ok(())
-    }
-
-    /// Measures every pair on the next step's batch, which the weights have not just been fitted to,
-    /// audits the measurement, calibrates C if Phase 1 has ended, and keeps the state as good.
-    fn diagnose(&mut self, phase: Phase) -> Result<Diagnostic, Error> {
-        let (step, settings) = (self.step, self.settings().clone());
-        self.feed.give(&mut self.session, step)?;
-        let subject = (&*self.model, &settings, self.good.model.image);
-        let measurement =
-            self.probe
-                .measure(&mut self.session, subject, &mut self.doublings, step)?;
-        let pairs = measurement.means();
-        for (term, values) in [("d", &pairs.d), ("delta", &pairs.delta)] {
-            if let Some(&value) = values.iter().find(|value| !value.is_finite()) {
-                return Err(Error::Diverged {
-                    step,
-                    term: term.into(),
-                    value: value.into(),
-                });
-            }
-        }
-        let mut state = self.state()?;
-        let decoder = self.model.reference_decoder(&state.model.weights)?;
-        let audit = measurement.audit(&*decoder, stream("audit", settings.seed, step))?;
-        audit.check(settings.audit_tolerance, self.precision, step)?;
-
-        let mut means = self.running_means()?.unwrap_or_else(|| pairs.clone());
-        // In Phase 2 each step has kept up the means of the pairs that it decodes, and of no others.
-        let hinged = state.variables.get(SCREENED);
-        let watched = |pair: (usize, usize)| {
-            let row = [pair.0 as f32, pair.1 as f32];
-            phase == Phase::One || hinged.is_some_and(|all| !all.data.chunks(2).any(|r| r == row))
-        };
-        let watched: Vec<_> = settings.pairs().into_iter().map(watched).collect();
-        means.take_in(&pairs, settings.phase1_decay, &watched);
-        let count = diagnostics::hinge_pairs(&settings);
-        let screened = count.map(|count| diagnostics::top(&means.d, count));
-        let variables = MEANS
-            .into_iter()
-            .zip([&means.d, &means.delta].map(|values| Array::new(&[values.len()], values.clone())))
-            .chain(screened.as_ref().map(|kept| {
-                let all = settings.pairs().into_iter().zip(kept);
-                let kept: Vec<_> = all
-                    .filter_map(|(pair, kept)| kept.then_some(pair))
-                    .collect();
-                (SCREENED, diagnostics::listed(&kept, kept.len()))
-            }));
-        for (name, values) in variables {
-            self.store(name, &values)?;
-            state.variables.insert(name.into(), values);
-        }
-        let c = self
-            .calibration
-            .unwrap_or_else(|| Calibration::new(&means, &settings));
-        if step >= self.schedule.phase1_steps {
-            self.calibration = Some(c);
-        }
-        self.good = State {
-            calibration: self.calibration,
-            ..state
-        };
-        Ok(Diagnostic {
-            c: c.adapted,
-            c_calibrated: c.calibrated,
-            r_bar: pairs.r_bar(c.adapted, settings.epsilon),
-            r_bar_calibrated: pairs.r_bar(c.calibrated, settings.epsilon),
-            f_active: means.f_active(c.adapted),
-            missed: screened.map(|kept| diagnostics::missed(means.violations(c.adapted), &kept)),
-            audit,
-            pairs,
-        })
     }
 }
