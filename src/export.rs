@@ -10,7 +10,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
 use crate::data::{Dataset, Number, start_array, write_strings};
-use crate::run::{write_atomically, write_bytes};
+use crate::files::{write_atomically, write_bytes};
 use crate::{Error, Inference};
 
 /// The reconstructions that are decoded at once.

@@ -1,13 +1,15 @@
 //! A model with its weights, and what can be asked of it.
 
+mod images;
+
 use std::cell::Cell;
 use std::collections::HashMap;
 
 use lievae_backend::{Array, Device, Precision, Session, Tensor};
 
 use crate::data::{Dataset, ImageShape, read_batch};
+use crate::model::ranged::{INITIAL_DOUBLINGS, Ranged};
 use crate::model::{self, Model, Scope, Weights};
-use crate::ranged::{INITIAL_DOUBLINGS, Ranged};
 use crate::{Error, Settings};
 
 /// The most images that go through a plan at once.

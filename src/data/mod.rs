@@ -43,7 +43,7 @@ pub(crate) use formats::{Number, Pictures, npy_header, start_array, write_string
 pub use in_memory::InMemory;
 pub(crate) use labels::of_values;
 pub use options::{Crop, FactorSource, Options, Resample, Size};
-pub use render::render;
+pub use render::{Renderer, render};
 pub use shapes3d::Shapes3d;
 pub use sheet::contact_sheet;
 pub use subset::split;

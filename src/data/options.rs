@@ -55,7 +55,7 @@ impl Default for Options {
 impl Options {
     /// The same, with the size and channels of `shape`.
     #[must_use]
-    pub fn with_shape(&self, shape: ImageShape) -> Self {
+    pub(crate) fn with_shape(&self, shape: ImageShape) -> Self {
         Self {
             image_size: Size::Exactly([shape.height, shape.width]),
             channels: Some(shape.channels),

@@ -8,18 +8,29 @@ use std::path::Path;
 use flate2::{Compression, write::ZlibEncoder};
 use rayon::prelude::*;
 use rust_hdf5::H5File;
+use serde::{Deserialize, Serialize};
 use zip::write::SimpleFileOptions;
 
 use super::formats::{start_array, steps};
 use super::progress::Progress;
 use super::{DSprites, Dataset, Error, Shapes3d, read_batch, shapes3d, subset};
-use crate::settings::Renderer;
 
 /// What such a file says of itself: in HDF5 under [`ATTRIBUTE`], and in npz as the comment.
 pub(super) const MARK: &str = "Look-alikes rendered by lievae, not the official images";
 pub(super) const ATTRIBUTE: &str = "origin";
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// The built-in data sets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Renderer {
+    /// [`Shapes3d`].
+    #[serde(rename = "3dshapes")]
+    Shapes3d,
+    /// [`DSprites`].
+    #[serde(rename = "dsprites")]
+    DSprites,
+}
 
 /// A set as its official files hold it.
 struct Official {

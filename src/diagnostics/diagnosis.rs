@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 
 use super::{Algebra, Audit, Estimate, ImageScore, Ranking, Screening};
-use crate::report::words::{count, number, part, with_error};
+use crate::words::{count, number, part, with_error};
 
 /// A pair is commutative up to this [`relative_commutator`](Pair::relative_commutator), and
 /// otherwise algebraic only up to this [`visibility`](Pair::visibility).
@@ -83,7 +83,7 @@ impl Latent {
     pub(crate) fn all(d: usize, mu: &[f32], logvar: &[f32]) -> Vec<Self> {
         let latent = |index: usize| {
             let own = mu.iter().zip(logvar).skip(index).step_by(d);
-            let kl = super::mean(own.map(|(&mu, &logvar)| {
+            let kl = crate::pairs::mean(own.map(|(&mu, &logvar)| {
                 let [mu, logvar] = [mu, logvar].map(f64::from);
                 0.5 * (mu * mu + logvar.exp_m1() - logvar)
             }));

@@ -9,7 +9,7 @@ use super::survey::Survey;
 use super::{Diagnosis, ImageScore, Options, Pair};
 use crate::data::Dataset;
 use crate::export::{Table, write_array};
-use crate::run::write_atomically;
+use crate::files::write_atomically;
 use crate::{Error, Inference};
 
 impl Diagnosis {

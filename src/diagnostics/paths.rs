@@ -12,7 +12,7 @@ use super::Estimate;
 use super::plans::Start;
 use super::statistics::mean;
 use crate::data::Dataset;
-use crate::report::words::{count, number, with_error};
+use crate::words::{count, number, with_error};
 use crate::{Error, Inference};
 
 /// Moves of the latents, one after another. With X_k the sum of amount·A_latent over move k, the

@@ -5,9 +5,10 @@ use lievae_backend::noise::Distribution;
 use lievae_backend::{Array, Graph};
 use lievae_reference::nalgebra::DMatrix;
 
-use super::{Pair, deviations_on_grid, listed, matrices, matrix, repeated};
+use super::Pair;
 use crate::data::{Dataset, ImageShape, read_batch};
 use crate::model::{Model, Orbit, Scope, stream};
+use crate::pairs::{deviations_on_grid, listed, matrices, matrix, repeated};
 use crate::{Error, Inference};
 
 /// A plan takes at most this many images and pairs, and decodes at most this many pixels.

@@ -3,15 +3,16 @@
 use indicatif::{ProgressBar, ProgressFinish};
 use lievae_reference::nalgebra::DMatrix;
 
-use super::audit::{SAMPLES, Sample};
+use super::THRESHOLD;
 use super::plans::Seen;
 use super::statistics::Moments;
 use super::tally::{Tally, r_bar};
 use super::uncertainty::Scorer;
 use super::{Algebra, Audit, Class, Diagnosis, Latent, Pair, PairMeans, Ranking, Screening};
-use super::{THRESHOLD, screening};
 use crate::data::Dataset;
 use crate::model::stream;
+use crate::pairs::audit::{SAMPLES, Sample};
+use crate::pairs::top;
 use crate::train::{Batches, Calibration};
 use crate::{Error, Inference, Trained};
 
@@ -197,7 +198,7 @@ impl<'a> Survey<'a> {
                 sums.iter_mut().zip(d).for_each(|(sum, d)| *sum += d);
             }
         }
-        self.kept = screening::top(&sums, count);
+        self.kept = top(&sums, count);
         let (places, others) = self.chosen(false);
         for some in drawn[..drawn.len().min(SPOT_IMAGES)].chunks(at_once) {
             let seen = self.see(some)?;

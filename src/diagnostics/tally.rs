@@ -49,7 +49,7 @@ impl Tally {
 /// The mean of R over some pairs. They share their images, so their errors are not independent.
 pub(super) fn r_bar(pairs: &[&Tally], c: f64, epsilon: f64) -> Option<Estimate> {
     let images = pairs.iter().map(|pair| pair.decoded.count).max()?;
-    let mean = |of: &dyn Fn(&Tally) -> f64| super::mean(pairs.iter().map(|pair| of(pair)));
+    let mean = |of: &dyn Fn(&Tally) -> f64| crate::pairs::mean(pairs.iter().map(|pair| of(pair)));
     let without = |group| mean(&|pair| pair.ratio_without(group, c, epsilon));
     Some(jackknife(
         mean(&|pair| pair.decoded.ratio(c, epsilon).value),

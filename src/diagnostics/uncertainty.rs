@@ -8,7 +8,7 @@ use super::statistics::{spearman, spearman_advantage};
 use super::{Diagnosis, Estimate, Latent};
 use crate::data::Dataset;
 use crate::export::Table;
-use crate::report::words::count;
+use crate::words::count;
 use crate::{Error, Inference};
 
 /// One image, at the mean of its posterior and its likeliest categories. No noise is involved.
@@ -146,7 +146,7 @@ impl Scorer {
         let finished = |(score, logvar): (&ImageScore, &[f32])| {
             let variances = active.iter().map(|l| f64::from(logvar[l.index]).exp());
             ImageScore {
-                posterior_variance: super::mean(variances),
+                posterior_variance: crate::pairs::mean(variances),
                 ..*score
             }
         };

@@ -10,6 +10,7 @@ mod extended;
 mod group;
 mod layers;
 pub(crate) mod parameters;
+pub(crate) mod ranged;
 pub(crate) mod reference;
 mod scope;
 mod terms;

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use lievae_backend::{Graph, Tensor};
 
+use super::ranged::INITIAL_DOUBLINGS;
 use super::{Model, Scope, Weights};
 use crate::Settings;
 use crate::data::ImageShape;
-use crate::ranged::INITIAL_DOUBLINGS;
 
 /// The shape of each parameter, by name.
 pub(crate) type Shapes = BTreeMap<String, Vec<usize>>;

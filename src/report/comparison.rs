@@ -10,10 +10,10 @@ use super::phases;
 use super::pictures::{image_heads, reconstruction_rows};
 use super::sample::{Reconstructions, Sample};
 use super::study::Study;
-use super::words::{number, with_error};
 use crate::data::Dataset;
 use crate::diagnostics::{Class, Diagnosis};
 use crate::export::Table;
+use crate::words::{number, with_error};
 use crate::{Error, Summary};
 
 /// A legend shows this many of the last letters of a name.

@@ -9,9 +9,9 @@ use super::page::Page;
 use super::pairs::heat_map;
 use super::pictures::image_name;
 use super::sample::{Sample, squared_norms};
-use super::words::number;
 use crate::Error;
 use crate::diagnostics::Diagnosis;
+use crate::words::number;
 
 const SCRIPT: &str = include_str!("explorer.js");
 /// The page holds pictures of this many pairs, from the largest Δ down.

@@ -6,9 +6,9 @@ use super::html::escape;
 use super::sample::Sample;
 use super::study::{History, Study};
 use super::uncertainty::detection_words;
-use super::words::{count, number, with_error};
 use crate::diagnostics::{Audit, Class, Diagnosis, Pair};
 use crate::settings::Likelihood;
+use crate::words::{count, number, with_error};
 use crate::{Error, Precision, Summary};
 
 pub fn summary(study: &Study, sample: &Sample) -> String {

@@ -29,12 +29,11 @@ mod pictures;
 mod sample;
 mod study;
 mod uncertainty;
-pub(crate) mod words;
 
 use std::path::{Path, PathBuf};
 
 use crate::data::Dataset;
-pub use crate::run::Curves;
+pub use crate::train::Curves;
 use crate::{Error, Inference};
 use page::Page;
 use study::Study;

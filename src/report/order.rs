@@ -4,10 +4,10 @@ use super::draw::{Map, Mark, Pen, Row, Scale, Sheet, Tile};
 use super::page::{Figure, Page};
 use super::pictures::image_name;
 use super::sample::{Sample, squared_norms};
-use super::words::short;
 use crate::Error;
 use crate::diagnostics::Diagnosis;
 use crate::export::Table;
+use crate::words::short;
 
 /// The values that both latents go through together.
 pub const AMOUNTS: [f64; 11] = [-2.0, -1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0];

@@ -9,7 +9,7 @@ use super::html::{self, escape};
 use super::{FIGURES, PAGE};
 use crate::Error;
 use crate::export::Table;
-use crate::run::write_bytes;
+use crate::files::write_bytes;
 
 /// Starts the comment in which a page lists its files, so that the next page can remove them.
 const LISTING: &str = "<!-- Its files: ";

@@ -3,9 +3,9 @@
 use super::draw::{Anchor, Axis, Canvas, Cell, Chart, HeatMap, Line, Pen, Scale};
 use super::html::{heads, table};
 use super::page::{Figure, Page};
-use super::words::{count, with_error};
 use crate::diagnostics::{Class, Diagnosis, Pair, THRESHOLD};
 use crate::export::Table;
+use crate::words::{count, with_error};
 
 const PANEL: f64 = 200.0;
 /// The pairs that the page's table lists. The CSV has them all.

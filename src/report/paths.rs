@@ -6,10 +6,10 @@ use super::order::FAINTEST;
 use super::page::{Figure, Page};
 use super::pictures::image_name;
 use super::sample::Sample;
-use super::words::count;
 use crate::Error;
 use crate::diagnostics::{Diagnosis, Pair, Path, PathEffect};
 use crate::export::Table;
+use crate::words::count;
 
 /// The sides of the square loops that are measured, and of those that are shown.
 const SIDES: [f64; 7] = [0.1, 0.2, 0.35, 0.5, 1.0, 2.0, 3.0];

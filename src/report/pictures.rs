@@ -9,12 +9,12 @@ use super::FIGURES;
 use super::draw::{Canvas, Row, Scale, Sheet, Tile, data_url};
 use super::page::{Figure, Page};
 use super::sample::{Code, Reconstructions, Sample};
-use super::words::{count, number, short};
 use crate::Error;
 use crate::data::Dataset;
 use crate::diagnostics::COLLAPSED_BELOW;
 use crate::export::Table;
 use crate::model::stream;
+use crate::words::{count, number, short};
 
 pub const RECONSTRUCTIONS: usize = 8;
 /// From this many epochs on, the page says that it shows training images.

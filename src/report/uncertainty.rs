@@ -5,11 +5,11 @@ use super::html::{escape, heads, table};
 use super::page::{Figure, Page};
 use super::pictures::{file_names, image_heads, reconstruction_rows};
 use super::sample::Sample;
-use super::words::{count, number, part};
 use crate::Error;
 use crate::data::Dataset;
 use crate::diagnostics::{Detection, Diagnosis, Estimate, ImageScore};
 use crate::export::Table;
+use crate::words::{count, number, part};
 
 /// The most and the least uncertain images that are shown, of each.
 const EXTREMES: usize = 4;

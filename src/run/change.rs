@@ -10,7 +10,7 @@ use super::memory::parameter_shapes;
 use super::start::anchor;
 use super::{CHECKPOINT, PREVIOUS, Run};
 use crate::data::Dataset;
-use crate::diagnostics::PairMeans;
+use crate::pairs::PairMeans;
 use crate::train::{Calibration, MEANS, Schedule};
 use crate::{Error, Settings, model};
 

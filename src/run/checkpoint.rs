@@ -13,10 +13,10 @@ use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
 
-use super::write_bytes;
 use crate::data::ImageShape;
+use crate::files::write_bytes;
 use crate::model::Weights;
-use crate::ranged::doublings_for;
+use crate::model::ranged::doublings_for;
 use crate::train::{Calibration, State};
 use crate::{Error, Settings, Trained};
 

@@ -3,9 +3,9 @@
 use std::fs::{File, TryLockError};
 use std::path::Path;
 
-use super::files::remove_drafts;
 use super::progress::warn;
 use crate::Error;
+use crate::files::remove_drafts;
 
 /// An empty file that is never replaced. The system frees its lock when the holder dies.
 pub(super) const LOCK: &str = ".lock";

@@ -4,7 +4,6 @@ mod change;
 mod checkpoint;
 mod curves;
 mod events;
-mod files;
 mod fingerprint;
 mod lock;
 mod log;
@@ -13,23 +12,19 @@ mod pace;
 mod progress;
 mod start;
 mod store;
-mod summary;
 mod training;
 
 use std::path::{Path, PathBuf};
 
 use lievae_backend::Device;
 
-pub use curves::Curves;
-pub(crate) use files::{write_atomically, write_bytes};
 pub use start::BranchImages;
-pub use summary::Summary;
 
 use crate::data::{Dataset, ImageShape};
 use crate::model::Model;
 use crate::report::Subject;
-use crate::train::{Calibration, Record, Schedule};
-use crate::{Error, Settings, Trained, report};
+use crate::train::{Calibration, Curves, Record, Schedule};
+use crate::{Error, Settings, Summary, Trained, files, report};
 use checkpoint::Checkpoint;
 use store::{Found, Parse};
 

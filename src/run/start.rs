@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
 use super::checkpoint::Checkpoint;
-use super::files::{if_present, write_bytes};
 use super::lock::Lock;
 use super::log::{self, Index};
 use super::{
     Build, CHECKPOINT, CONFIG, EVENTS, METRICS, MODEL, PHASE1, PREVIOUS, REPORT, Run, memory,
 };
 use crate::data::{Dataset, ImageShape};
+use crate::files::{if_present, write_bytes};
 use crate::model::Model;
 use crate::train::State;
 use crate::{Error, Settings, model};

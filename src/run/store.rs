@@ -6,12 +6,12 @@
 use std::fs;
 
 use super::checkpoint::{Checkpoint, Unusable};
-use super::files::{Draft, aside, if_present, sync_folder, write_bytes};
 use super::lock::Lock;
 use super::log::Index;
 use super::progress::warn;
 use super::start::BRANCHED;
 use super::{CHECKPOINT, CONFIG, METRICS, MODEL, PHASE1, PREVIOUS, Run};
+use crate::files::{Draft, aside, if_present, sync_folder, write_bytes};
 use crate::train::Schedule;
 use crate::{Error, Settings, Trained};
 

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::data::Options;
 use crate::{Error, Precision};
 
+pub use crate::data::Renderer;
 pub use models::ModelKind;
 pub use presets::PRESETS;
 
@@ -188,17 +189,6 @@ pub enum OptimizerKind {
     Adam,
     /// Muon for the weights of the inner layers, and Adam for all else.
     Muon,
-}
-
-/// The built-in data sets.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Renderer {
-    /// [`Shapes3d`](crate::data::Shapes3d).
-    #[serde(rename = "3dshapes")]
-    Shapes3d,
-    /// [`DSprites`](crate::data::DSprites).
-    #[serde(rename = "dsprites")]
-    DSprites,
 }
 
 /// TOML has no null, and a key that is left out takes the preset's value.

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{Row, Statistic, Status, Table};
-use crate::run::write_bytes;
+use crate::files::write_bytes;
 use crate::{Error, export};
 
 const CAPTION: &str = "Mean ± sample standard deviation over the finished runs.";

@@ -10,8 +10,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::FORMAT;
+use crate::files::write_bytes;
 use crate::metrics::Options;
-use crate::run::write_bytes;
 use crate::{Error, Precision, Run, Settings};
 
 /// What the sweep asked for. `config.toml` also has what training picked, such as the precision.

@@ -31,7 +31,7 @@ pub use launcher::Launcher;
 pub use slurm::Submission;
 pub use table::{Row, Statistic, Table};
 
-use crate::run::write_bytes;
+use crate::files::write_bytes;
 use crate::{Error, metrics};
 
 /// The version of `sweep.json` and of each run's `scores.json`.

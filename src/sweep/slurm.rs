@@ -11,7 +11,7 @@ use toml::Value;
 use super::file::bare;
 use super::{Job, Launcher, Status, Sweep};
 use crate::Error;
-use crate::run::write_bytes;
+use crate::files::write_bytes;
 
 /// Slurm's default `MaxArraySize` allows no more tasks in an array.
 const LONGEST_ARRAY: usize = 1000;

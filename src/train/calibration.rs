@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Record, Schedule};
-use crate::diagnostics::PairMeans;
+use crate::pairs::PairMeans;
 use crate::{Settings, Trained};
 
 /// C, as calibrated at the end of Phase 1 and as adapted since.

@@ -4,7 +4,7 @@ use lievae_backend::Tensor;
 
 use super::step::Updates;
 use crate::model::{Action, Scope};
-use crate::{Settings, diagnostics};
+use crate::{Settings, pairs};
 
 /// The variables that hold the running means D̄ and Δ̄.
 pub(crate) const MEANS: [&str; 2] = ["mean.d", "mean.delta"];
@@ -18,11 +18,11 @@ pub(super) fn hinge<'g>(
     c: Tensor<'g>,
     updates: &mut Updates<'g>,
 ) -> Tensor<'g> {
-    let estimates = match diagnostics::hinge_pairs(settings) {
-        None => diagnostics::estimates(scope, action, settings),
+    let estimates = match pairs::hinge_pairs(settings) {
+        None => pairs::estimates(scope, action, settings),
         Some(count) => {
             let means = MEANS.map(|name| scope.graph().read(name, &[settings.pairs().len()]));
-            diagnostics::screened_estimates(scope, action, settings, count, means)
+            pairs::screened_estimates(scope, action, settings, count, means)
         }
     };
     let [d, delta] = [0, 1].map(|which| {

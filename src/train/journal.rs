@@ -7,7 +7,7 @@ use lievae_backend::{Array, Session, Tensor};
 use super::{Phase, Record};
 use crate::Error;
 use crate::model::G_HAT;
-use crate::ranged::NORM;
+use crate::model::ranged::NORM;
 
 /// The most steps between two readings.
 pub(super) const ROWS: usize = 16;

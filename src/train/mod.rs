@@ -3,6 +3,7 @@
 mod batches;
 mod calibration;
 mod clusters;
+mod curves;
 mod feed;
 mod hinge;
 mod journal;
@@ -11,6 +12,7 @@ mod record;
 mod schedule;
 mod state;
 mod step;
+pub(crate) mod summary;
 mod trainer;
 
 use lievae_backend::Plan;
@@ -18,10 +20,11 @@ use lievae_backend::Plan;
 use crate::Settings;
 use crate::data::ImageShape;
 use crate::model::Model;
-use crate::ranged::INITIAL_DOUBLINGS;
+use crate::model::ranged::INITIAL_DOUBLINGS;
 
-pub use batches::Batches;
+pub(crate) use batches::Batches;
 pub use calibration::Calibration;
+pub use curves::Curves;
 pub(crate) use hinge::MEANS;
 pub use record::{Diagnostic, Record};
 pub use schedule::{Phase, Schedule};

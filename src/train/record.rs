@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Phase;
-use crate::diagnostics::{Audit, PairMeans};
+use crate::pairs::{Audit, PairMeans};
 
 /// One step of training.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -84,7 +84,7 @@ impl Schedule {
     }
 
     /// The phase of the step that follows `done` steps.
-    pub fn phase_after(&self, done: u64) -> Phase {
+    pub(crate) fn phase_after(&self, done: u64) -> Phase {
         if done < self.phase1_steps {
             Phase::One
         } else {
@@ -106,13 +106,13 @@ impl Schedule {
     }
 
     /// Whether the pairs are measured once `done` steps are done.
-    pub fn diagnoses_at(&self, done: u64) -> bool {
+    pub(crate) fn diagnoses_at(&self, done: u64) -> bool {
         done.is_multiple_of(self.diagnose_every) || done == self.phase1_steps || done == self.steps
     }
 
     /// How many times C adapts once `done` steps are done: once for each epoch after the freeze
     /// that the last step ended. Only in a very short run is that ever more than one.
-    pub fn adaptations_at(&self, done: u64) -> u64 {
+    pub(crate) fn adaptations_at(&self, done: u64) -> u64 {
         let ended = |done| scale(done, self.epochs, self.steps).saturating_sub(self.frozen_until);
         ended(done) - ended(done.saturating_sub(1))
     }

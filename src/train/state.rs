@@ -2,8 +2,8 @@
 
 use super::Calibration;
 use crate::data::Dataset;
+use crate::model::ranged::INITIAL_DOUBLINGS;
 use crate::model::{Model, Weights, parameters};
-use crate::ranged::INITIAL_DOUBLINGS;
 use crate::{Error, Settings, Trained};
 
 /// Limits the pixels of a batch, so that no tensor outgrows the 32-bit shapes of the graph.

@@ -10,9 +10,9 @@ use super::schedule::Stage;
 use super::step::{self, CLOCK, Clock, HALTED};
 use super::{Calibration, Phase, Record, Schedule, State};
 use crate::data::Dataset;
-use crate::diagnostics::Probe;
+use crate::model::ranged::{NORM, doublings_for};
 use crate::model::{self, Model, Weights};
-use crate::ranged::{NORM, doublings_for};
+use crate::pairs::Probe;
 use crate::{Error, Settings};
 
 /// A run in progress.

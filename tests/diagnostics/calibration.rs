@@ -42,7 +42,7 @@ fn page(step: u64) -> String {
     let subject = Subject {
         name: "run".into(),
         model: model.on(Device::default()).unwrap(),
-        records: [100, 200, 300, 400].map(record).into(),
+        curves: [100, 200, 300, 400].map(record).into_iter().collect(),
         data: &images(20),
     };
     let path = report::write(vec![subject], folder.path(), &report::Options::default());

@@ -3,7 +3,7 @@
 use colorous::{Color, Gradient};
 
 use super::{Anchor, Canvas, Tile};
-use crate::report::words::short;
+use crate::words::short;
 
 const BAR_STEPS: usize = 64;
 

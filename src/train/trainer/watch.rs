@@ -5,8 +5,8 @@ use lievae_backend::Array;
 
 use super::Trainer;
 use crate::Error;
-use crate::diagnostics::{self, Audit, PairMeans, SCREENED};
 use crate::model::{Weights, stream};
+use crate::pairs::{self, Audit, PairMeans, SCREENED};
 use crate::train::{Calibration, Diagnostic, MEANS, Phase, State};
 
 impl Trainer<'_> {
@@ -21,12 +21,12 @@ impl Trainer<'_> {
             let values = Array::new(&[values.len()], values.clone());
             self.store_in(&mut state, name, values)?;
         }
-        let count = diagnostics::hinge_pairs(&settings);
-        let screened = count.map(|count| diagnostics::top(&means.d, count));
+        let count = pairs::hinge_pairs(&settings);
+        let screened = count.map(|count| pairs::top(&means.d, count));
         if let Some(kept) = &screened {
             let all = settings.pairs().into_iter().zip(kept);
             let kept = Vec::from_iter(all.filter_map(|(pair, kept)| kept.then_some(pair)));
-            self.store_in(&mut state, SCREENED, diagnostics::listed(&kept, kept.len()))?;
+            self.store_in(&mut state, SCREENED, pairs::listed(&kept, kept.len()))?;
         }
 
         let c = self
@@ -46,7 +46,7 @@ impl Trainer<'_> {
             r_bar: pairs.r_bar(c.adapted, settings.epsilon),
             r_bar_calibrated: pairs.r_bar(c.calibrated, settings.epsilon),
             f_active: means.f_active(c.adapted),
-            missed: screened.map(|kept| diagnostics::missed(means.violations(c.adapted), &kept)),
+            missed: screened.map(|kept| pairs::missed(means.violations(c.adapted), &kept)),
             audit,
             pairs,
         })
@@ -61,9 +61,9 @@ impl Trainer<'_> {
 
     /// A state that was made by hand has had no diagnostic to choose its pairs, and gets the first few.
     pub(super) fn screen_if_unscreened(&mut self) -> Result<(), Error> {
-        match diagnostics::hinge_pairs(self.settings()) {
+        match pairs::hinge_pairs(self.settings()) {
             Some(count) if !self.has(SCREENED) => {
-                let first = diagnostics::listed(&self.settings().pairs(), count);
+                let first = pairs::listed(&self.settings().pairs(), count);
                 self.store(SCREENED, &first)
             }
             _ => Ok(()),

@@ -95,9 +95,9 @@ unsafe fn chunks<S: Simd, const R: usize>(
                 Action::Set => each!(|_x, y| y),
                 Action::Store => {
                     let to = at(y);
-                    for k in 0..R {
+                    for (k, vector) in held.into_iter().enumerate() {
                         // SAFETY: the chunk lies within `left`.
-                        unsafe { to.add(k).write_unaligned(held[k]) };
+                        unsafe { to.add(k).write_unaligned(vector) };
                     }
                 }
                 Action::Add => each!(|x, y| simd.add_f32s(x, y)),

@@ -12,7 +12,7 @@ const DRAFT_PREFIX: &str = ".lievae-draft-";
 
 /// A file that is being written beside its place. It is removed unless it is published, and it is
 /// locked, so that one that a kill left can be told from one in use.
-pub(super) struct Draft<'p> {
+pub(crate) struct Draft<'p> {
     path: &'p Path,
     file: NamedTempFile,
 }
@@ -65,7 +65,7 @@ pub(crate) fn write_bytes(path: &Path, bytes: &[u8]) -> Result<(), Error> {
 }
 
 /// Removes the drafts that killed processes left in a folder. One that cannot be removed does no harm.
-pub(super) fn remove_drafts(folder: &Path) {
+pub(crate) fn remove_drafts(folder: &Path) {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let is_draft = |entry: &fs::DirEntry| {
         let name = entry.file_name();
@@ -80,19 +80,19 @@ pub(super) fn remove_drafts(folder: &Path) {
 }
 
 /// Makes the renames in a folder outlast a power cut, on the file systems that can.
-pub(super) fn sync_folder(folder: &Path) {
+pub(crate) fn sync_folder(folder: &Path) {
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
 }
 
 /// The first unused of `PATH.damaged-1`, `PATH.damaged-2`, …: where a damaged file is kept.
-pub(super) fn aside(path: &Path) -> PathBuf {
+pub(crate) fn aside(path: &Path) -> PathBuf {
     let mut names = (1u64..).map(|number| path.with_added_extension(format!("damaged-{number}")));
     let unused = names.find(|name| !name.exists());
     unused.expect("some number is unused")
 }
 
 /// `None` in place of the error that there is no such file.
-pub(super) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),

@@ -5,8 +5,8 @@ use std::fmt;
 use serde::Serialize;
 
 use super::Curves;
+use super::Phase;
 use crate::Trained;
-use crate::train::Phase;
 
 /// The steps at the end of a run whose losses are averaged: at most this many, and a tenth of it.
 const LAST_STEPS: usize = 100;
@@ -34,7 +34,7 @@ pub struct Summary {
 
 impl Summary {
     /// Whether these curves, of the end of a log, have the summary of all of it.
-    pub(super) fn has_enough(end: &Curves) -> bool {
+    pub(crate) fn has_enough(end: &Curves) -> bool {
         end.recon.len() >= 10 * LAST_STEPS && !end.measured.is_empty()
     }
 
@@ -70,7 +70,7 @@ impl fmt::Display for Summary {
         ] {
             let repeats = kind == "adapted" && c == self.c_calibrated;
             if let (Some(r_bar), Some(c), false) = (r_bar, c, repeats) {
-                let c = crate::report::words::number(c);
+                let c = crate::words::number(c);
                 write!(f, "\nR̄ at the {kind} C of {c}: {r_bar:.2}")?;
             }
         }

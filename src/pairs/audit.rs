@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::matrix;
 use crate::Error;
 
-pub(super) const SAMPLES: usize = 5;
+pub(crate) const SAMPLES: usize = 5;
 /// Nearly commuting X and Y leave D and Δ as small differences of products of size ‖X‖‖Y‖, and no
 /// f32 arithmetic knows them better than those. So an error is taken relative to the value plus
 /// this share of that size: at the default tolerance, about 60 roundings of it.
@@ -31,7 +31,7 @@ pub struct Audit {
 }
 
 /// What the back end was given, and what it made of that.
-pub(super) struct Sample {
+pub(crate) struct Sample {
     pub pair: (usize, usize),
     pub t: Vec<f32>,
     pub state: Vec<f32>,
@@ -45,7 +45,7 @@ pub(super) struct Sample {
 impl Audit {
     /// `gain` is the decoder's usual response to a matrix of norm 1, or zero if that is not known.
     /// Where the decoder is blind to a move, its response is rounding of that size.
-    pub(super) fn of(
+    pub(crate) fn of(
         samples: &[Sample],
         generators: &[DMatrix<f64>],
         decoder: &(dyn Decoder + Sync),

@@ -2,8 +2,8 @@
 
 use lievae_backend::{Graph, Program, Session, lie};
 
+use super::Scope;
 use crate::Error;
-use crate::model::Scope;
 
 /// Where every run starts: norms up to 16, which a trained model seldom passes.
 pub(crate) const INITIAL_DOUBLINGS: u32 = 5;

@@ -8,8 +8,8 @@ use lievae_reference::Decoder;
 use super::audit::{SAMPLES, Sample};
 use super::{Audit, PairMeans, deviations_on_grid, listed, matrices, screening};
 use crate::data::ImageShape;
+use crate::model::ranged::{NORM, Ranged};
 use crate::model::{Model, Scope};
-use crate::ranged::{NORM, Ranged};
 use crate::{Error, Settings};
 
 const GENERATORS: &str = "probe.generators";
