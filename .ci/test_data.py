@@ -149,6 +149,9 @@ def test_virtual_arrays_and_a_missing_source():
         with h5py.File(f"set/{name}.h5", "w") as file:
             file.create_virtual_dataset("images", layout)
     agree(read("set/whole.h5")[1], images)
+    with h5py.File("link.h5", "w") as file:
+        file["images"] = h5py.ExternalLink("set/whole.h5", "/images")
+    agree(read("link.h5")[1], images)
     Path("set/1%.h5").unlink()
     assert "`images` in 1%.h5" in call("data", "inspect", "set/broken.h5", status=1)
 

@@ -133,6 +133,17 @@ impl Rounding {
         self.of(exp_remainder(a))
     }
 
+    /// The worst error so far, carried through a later factor that may magnify it; or this step's
+    /// own, of norm `fresh`, if that is larger.
+    fn follow<M: Square>(&mut self, error: &M, factor: &M, fresh: f64) -> M {
+        let carried = self.of(error.times(factor));
+        if carried.frobenius_norm() >= fresh {
+            return carried;
+        }
+        let entry = fresh / (error.size() as f64).sqrt();
+        error.zero_like().plus_identity(entry)
+    }
+
     /// A difference, unless it has lost more than two bits.
     fn spares<M: Square>(&self, difference: M) -> Result<Option<M>, Error> {
         let difference = difference.in_range()?;
@@ -197,11 +208,15 @@ pub(crate) fn harmless_defect<M: Square>(m: usize, step: Steps<M>) -> Result<Opt
         }
     }
     let (mut rounding, mut chord) = (Rounding::default(), step(0)?);
-    let mut product = exp(chord.clone())?;
+    let (mut product, mut error) = (exp(chord.clone())?, chord.zero_like());
     for k in 1..m {
         let x = step(k)?;
         chord = chord.plus(&x).in_range()?;
-        product = rounding.product(&product, &exp(x)?);
+        let g = exp(x)?;
+        if m > 2 {
+            error = rounding.follow(&error, &g, spread(&product, &g));
+        }
+        product = rounding.product(&product, &g);
     }
     rounding.spares(product.minus(&exp(chord)?))
 }
@@ -217,7 +232,7 @@ fn defect_of_remainders<M: Square>(
         return Ok(None);
     }
     // The product so far is I + chord + rest.
-    let mut rest = rounding.remainder(&chord);
+    let (mut rest, mut error) = (rounding.remainder(&chord), chord.zero_like());
     for k in 1..m {
         let x = step(k)?;
         let next = chord.clone().plus(&x);
@@ -225,8 +240,13 @@ fn defect_of_remainders<M: Square>(
             return Ok(None);
         }
         let tail = rounding.remainder(&x);
-        let mixed = rounding.product(&chord.plus(&rest), &x.plus(&tail));
+        let (a, b) = (chord.plus(&rest), x.plus(&tail));
+        let mixed = rounding.product(&a, &b);
         rest.combine(1.0, [1.0, 1.0], [&mixed, &tail]);
+        if m > 2 {
+            let fresh = spread(&a, &b).max(rest.frobenius_norm());
+            error = rounding.follow(&error, &b.plus_identity(1.0), fresh);
+        }
         (rest, chord) = (rounding.of(rest), next);
     }
     Ok(Some(rest.minus(&rounding.remainder(&chord))))

@@ -60,7 +60,7 @@ where
 /// ```
 ///
 /// # Errors
-/// As for [`dexp`]; [`Error::Singular`] at a pole; [`Error::NoConvergence`].
+/// As for [`dexp`]; [`Error::Singular`] exactly at a pole; [`Error::NoConvergence`].
 pub fn dexp_inverse<T: Real, D: Dim>(
     x: &Matrix<T, D, D, impl Storage<T, D, D>>,
     y: &Matrix<T, D, D, impl Storage<T, D, D>>,

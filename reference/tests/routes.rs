@@ -79,6 +79,28 @@ fn a_paths_defect_keeps_its_digits_at_each_scale_and_gap() -> Result<(), Error> 
 }
 
 #[test]
+fn a_path_that_goes_far_and_returns_does_not_magnify_its_rounding() -> Result<(), Error> {
+    // One generator commutes with itself.
+    let out_and_back = Vec::from_iter((0..16).chain((0..=16).rev()).map(f64::from));
+    for corners in [&[0.0, 24.0, 16.0, 8.0, 0.0][..], &out_and_back] {
+        let points = Matrix::from_column_slice(corners.len(), 1, corners);
+        let defect = path_defect(&[dmatrix![1.0, 2.0; 3.0, -1.0]], &points)?;
+        assert_eq!(defect.norm(), 0.0);
+    }
+    // The identity commutes with all, so only the square counts, whose factors are unipotent.
+    let (e, f) = (dmatrix![0.0, 1.0; 0.0, 0.0], dmatrix![0.0, 0.0; 1.0, 0.0]);
+    let mut corners = vec![[0.0; 3]];
+    corners.extend((-12..=0).map(|k| [k.into(), 0.0, 0.0]));
+    corners.extend([[0.0, 3.0, 0.0], [0.0, 3.0, 3.0], [0.0, 0.0, 3.0], [0.0; 3]]);
+    let points = Matrix::from_row_slice(corners.len(), 3, corners.as_flattened());
+    let found = path_defect(&[Matrix::identity(2, 2), e, f], &points)?;
+    let exact = dmatrix![90.0, -27.0; 27.0, -9.0];
+    // Eight for each step, on the condition number of the first exponential.
+    assert_close(&found, &exact, 8.0 * (corners.len() + 12) as f64);
+    Ok(())
+}
+
+#[test]
 fn a_long_paths_signature_is_that_of_its_corners_one_by_one() -> Result<(), Error> {
     for (m, d) in [(1, 2), (64, 2), (65, 3), (200, 11)] {
         let points = coarse(scattered(d, m + 1, 0).transpose(), 64.0);

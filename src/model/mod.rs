@@ -102,7 +102,7 @@ pub struct Objective<'g> {
 
 /// A named scalar of a step. With a weight of zero it is only logged.
 pub struct Term<'g> {
-    /// Its name in the log.
+    /// Its name in the log. The weight of the one named `kl` also follows `beta_schedule`.
     pub name: &'static str,
     /// Its weight in the loss.
     pub weight: f64,
@@ -110,8 +110,6 @@ pub struct Term<'g> {
     pub warm_up: f64,
     /// Its value.
     pub value: Tensor<'g>,
-    /// Steps of the curriculum, each with a factor on the weight. With none the factor is 1.
-    pub(crate) schedule: Vec<(u64, f64)>,
 }
 
 impl<'g> Term<'g> {
@@ -122,7 +120,6 @@ impl<'g> Term<'g> {
             weight,
             warm_up: 0.0,
             value,
-            schedule: Vec::new(),
         }
     }
 

@@ -23,14 +23,11 @@ impl<'g> Posterior<'g> {
         faded(mu + (logvar / 2.0).exp() * noise, scope.curriculum.latents)
     }
 
-    /// The term `kl`: KL(N(μ, σ²) ‖ N(0, I)), with the weight β, its warm-up and its schedule.
+    /// The term `kl`: KL(N(μ, σ²) ‖ N(0, I)), with the weight β and its warm-up.
     pub fn kl(&self, settings: &Settings) -> Term<'g> {
         let Self { mu, logvar, .. } = *self;
         let kl = per_image(mu.square() + (logvar.exp_m1() - logvar)) / 2.0;
-        Term {
-            schedule: settings.beta_schedule.clone(),
-            ..Term::new("kl", settings.beta, kl).warmed_up(settings.beta_warm_up)
-        }
+        Term::new("kl", settings.beta, kl).warmed_up(settings.beta_warm_up)
     }
 }
 

@@ -32,7 +32,7 @@ impl Settings {
     }
 
     /// The keys whose values are a quick preset's only until [`fit`](Self::fit) has seen `data`.
-    pub(super) fn provisional_keys(&self) -> Vec<&'static str> {
+    pub(crate) fn provisional_keys(&self) -> Vec<&'static str> {
         let changed = Self::preset(&self.preset)
             .ok()
             .filter(|preset| self.data.is_some() && !preset.beta_schedule.is_empty())

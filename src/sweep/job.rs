@@ -167,7 +167,14 @@ impl<'a> Place<'a> {
         }
         // Through today's schema, so that a setting added since then is no change.
         let read = |text| Settings::from_toml(text, None).map_err(Error::at(&path));
-        let differences = read(&before)?.differences(&read(&self.job.settings)?)?;
+        let (mut before, mut now) = (read(&before)?, read(&self.job.settings)?);
+        // What only one of them leaves open has a value only once the images are known.
+        if before.provisional_keys() != now.provisional_keys() {
+            let data = now.open_data()?;
+            before.fit(&*data);
+            now.fit(&*data);
+        }
+        let differences = before.differences(&now)?;
         // The run's own check of its images covers what `skip_damaged` could change.
         let matters = |key: &str| !key.starts_with("checkpoint_") && key != "skip_damaged";
         let Some((key, before, now)) = differences.iter().find(|row| matters(row.0)) else {

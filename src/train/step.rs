@@ -124,9 +124,10 @@ pub(super) fn compile(
             hinge(&scope, action, settings, clock.c, &mut updates),
         ));
     }
+    let beta = interpolated(&settings.beta_schedule, clock.staged);
     let weighted = terms.iter().filter(|term| term.weight != 0.0);
     let loss = weighted.fold(graph.fill(&[], 0.0), |sum, term| {
-        let value = faded(term.value, interpolated(&term.schedule, clock.staged));
+        let value = faded(term.value, beta.filter(|_| term.name == "kl"));
         sum + value * ramp(clock.done, term.warm_up) * term.weight as f32
     });
 

@@ -155,11 +155,21 @@ fn a_stopped_or_killed_sweep_ends_as_one_that_was_not() {
     wait_until(&|| status() == "unfinished");
 
     assert_eq!(
-        sandbox.call(SWEEP, 0)[0],
-        sandbox.call("sweep sweep.toml", 0)[0]
+        sandbox.call("sweep sweep.toml", 0)[0],
+        sandbox.call(SWEEP, 0)[0]
     );
     assert_eq!(
         sandbox.read("out/runs.csv"),
         sandbox.read("runs/sweep/runs.csv")
     );
+}
+
+#[test]
+fn stating_what_a_quick_preset_gave_up_on_other_images_is_a_change() {
+    let sandbox = Sandbox::tiny("[evaluate]\nmetrics = ['recon']");
+    sandbox.edit("\"images\"", "\"3dshapes-quick\"\nlatent_starts = []");
+    sandbox.call(SWEEP, 0);
+    let alpha = lievae::Settings::preset("3dshapes-quick").unwrap().alpha;
+    sandbox.edit("batch = 4", &format!("batch = 4\nalpha = {alpha:?}"));
+    sandbox.fails(SWEEP, 2, "begun with `alpha`");
 }

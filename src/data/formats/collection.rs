@@ -220,7 +220,10 @@ impl Collection {
             stream
                 .take(length + 1)
                 .read_to_end(&mut bytes)
-                .map_err(Cause::damaged)?;
+                .map_err(|error| match error.raw_os_error() {
+                    Some(_) => Cause::Io(error),
+                    None => Cause::damaged(error),
+                })?;
             Ok(bytes)
         };
         match &self.store {

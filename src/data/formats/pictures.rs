@@ -1,6 +1,7 @@
 //! Collections of picture files, such as CelebA, 3DChairs and the user's own.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind::{NotFound, PermissionDenied};
 use std::ops::Range;
 use std::sync::Mutex;
 
@@ -98,6 +99,12 @@ pub fn read(collection: &Collection, members: &[usize], sink: &Sink) -> Result<F
                 (Err(Stop::Failed(cause @ Cause::Pixels(_))), _) => return Err(blame(cause).into()),
                 (Err(stop), _) => return Err(stop),
                 (Ok(()), None) => {}
+                // A fault of the disk or the network may pass, and the cache would outlast it.
+                (Ok(()), Some(Cause::Io(error)))
+                    if ![NotFound, PermissionDenied].contains(&error.kind()) =>
+                {
+                    return Err(blame(Cause::Io(error)).into());
+                }
                 (Ok(()), Some(cause)) if sink.options.skip_damaged => {
                     let mut skipped = skipped.lock().expect("no holder panics");
                     skipped.insert(slot, blame(cause));

@@ -40,8 +40,8 @@ fn members(file: &H5File, options: &Options) -> Result<Vec<Member>, Cause> {
     Ok(names.into_iter().map(member).collect())
 }
 
-/// The array of images, its layout and its labels. No pixel is read.
-pub fn survey(path: &Path, options: &Options) -> Result<(H5Dataset, Layout, Found), Cause> {
+/// The name of the array of images, its layout and its labels. No pixel is read.
+pub fn survey(path: &Path, options: &Options) -> Result<(String, Layout, Found), Cause> {
     let file = &open(path)?;
     let members = members(file, options)?;
     let chosen = choose(&members, options)?;
@@ -51,7 +51,7 @@ pub fn survey(path: &Path, options: &Options) -> Result<(H5Dataset, Layout, Foun
         let Ok(element) = element(&table.datatype()?) else {
             return Ok(None);
         };
-        sources::expect_all(&table, path).map_err(Cause::Labels)?;
+        sources::expect_all(&table, path, name).map_err(Cause::Labels)?;
         let whole = Vec::from_iter(table.shape()?.iter().map(|&size| 0..size as usize));
         Ok(Some(
             element.decode(&bytes(&table, element, &whole)?, |number| number),
@@ -59,13 +59,13 @@ pub fn survey(path: &Path, options: &Options) -> Result<(H5Dataset, Layout, Foun
     })?;
     let mark = file.attr_string(render::ATTRIBUTE);
     let rendered = mark.is_ok_and(|mark| mark == render::MARK);
-    let images = file.dataset(&chosen.name)?;
-    Ok((images, layout, Found { rendered, ..found }))
+    Ok((chosen.name.clone(), layout, Found { rendered, ..found }))
 }
 
 pub fn read(path: &Path, sink: &Sink) -> Result<Found, Stop> {
-    let (images, layout, found) = survey(path, sink.options)?;
-    let whole = sources::expect_all(&images, path);
+    let (name, layout, found) = survey(path, sink.options)?;
+    let images = open(path)?.dataset(&name).map_err(Cause::from)?;
+    let whole = sources::expect_all(&images, path, &name);
     whole.map_err(|problem| Cause::NoImages(format!("its images {problem}")))?;
     let element = element(&images.datatype().map_err(Cause::from)?)?;
     let mut chunk = layout.dims.clone();

@@ -4,15 +4,15 @@ use std::collections::HashSet;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use rust_hdf5::H5Dataset;
 use rust_hdf5::format::messages::virtual_mapping::parse_source_name;
+use rust_hdf5::{H5Dataset, LinkClass};
 
 use super::open;
 
-/// Fails if a source of `array`, which is in the file at `path`, cannot be read. The error goes on
+/// Fails if a source of `array`, which the file at `path` calls `name`, cannot be read. The error goes on
 /// from "its images".
-pub fn expect_all(array: &H5Dataset, path: &Path) -> Result<(), String> {
-    visit(array, path, &mut HashSet::new())
+pub fn expect_all(array: &H5Dataset, path: &Path, name: &str) -> Result<(), String> {
+    visit(array, &owner(path, name), &mut HashSet::new())
 }
 
 fn visit(
@@ -31,10 +31,19 @@ fn visit(
         if seen.insert((source.clone(), name.clone())) {
             let found = open(&source).and_then(|file| Ok(file.dataset(&name)?));
             let found = found.map_err(|_| missing("which is missing or cannot be read"))?;
-            visit(&found, &source, seen)?;
+            visit(&found, &owner(&source, &name), seen)?;
         }
     }
     Ok(())
+}
+
+/// The file that holds an array, and that its sources are relative to: another, if it is a link.
+fn owner(path: &Path, name: &str) -> PathBuf {
+    let link = open(path).and_then(|file| Ok(file.root_group().link_class(name)?));
+    match link {
+        Ok(LinkClass::External { file, .. }) => find(&file, path).unwrap_or(path.into()),
+        _ => path.into(),
+    }
 }
 
 /// Where HDF5 finds the file that the one at `path` calls `name`.
