@@ -11,11 +11,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import build, commands, reference, steps
+from . import build, commands, reference, steps, trainings
 from .harness import ROOT, Bench
 
 PAGE = ROOT / "docs" / "performance.md"
-TABLES = steps.TABLES | commands.TABLES | reference.TABLES | build.TABLES
+TABLES = steps.TABLES | trainings.TABLES | commands.TABLES | reference.TABLES | build.TABLES
 
 
 def replace(page: str, name: str, table: str) -> str:

@@ -155,8 +155,8 @@ fn a_stopped_or_killed_sweep_ends_as_one_that_was_not() {
     wait_until(&|| status() == "unfinished");
 
     assert_eq!(
-        sandbox.call("sweep sweep.toml", 0)[0],
-        sandbox.call(SWEEP, 0)[0]
+        sandbox.call(SWEEP, 0)[0],
+        sandbox.call("sweep sweep.toml", 0)[0]
     );
     assert_eq!(
         sandbox.read("out/runs.csv"),
